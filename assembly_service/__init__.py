@@ -1,0 +1,1 @@
+"""The assembly service: session logs, provider formats, the meter and window planning. Private."""

@@ -1,0 +1,162 @@
+"""The seam between the session and a provider's JSON. Nothing outside this package looks inside a message."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+import msgspec
+
+from context_common.exact_json import Json
+
+FormatName = Literal["openai_chat", "openai_responses", "anthropic_messages"]
+Role = Literal["system", "user", "assistant", "tool"]
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    id: str
+    tool: str
+    arguments: str
+    """JSON text."""
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    call_id: str
+    text: str
+    is_error: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Parts:
+    """What a message means, whatever its format."""
+
+    role: Role
+    """`tool` for any message that holds results, even where the provider calls it a user message."""
+    text: str = ""
+    """The text outside calls, results and thinking."""
+    calls: tuple[Call, ...] = ()
+    """Only calls that the agent must answer, not those that the provider runs itself."""
+    results: tuple[Result, ...] = ()
+    thinking: bool = False
+    media: int = 0
+    """How many images, files and the like it holds, in results or outside them."""
+
+
+class Usage(msgspec.Struct, frozen=True, array_like=True):
+    """`input_tokens` includes the cached ones, however the provider reports them."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Envelope:
+    """A request without its history."""
+
+    fields: Json
+    """Every field of the request but the list of messages."""
+    lead: tuple[Json, ...] = ()
+    """Messages that open that list: the system prompt, where it travels there."""
+
+
+class Mark(msgspec.Struct, frozen=True, array_like=True):
+    """A cache breakpoint on one message of a request."""
+
+    index: int
+    control: str = ""
+    """The JSON text of our own mark. Empty to send the message with the marks that the caller gave it."""
+
+
+class Format(Protocol):
+    """Every method is pure and returns new values; arguments are never edited."""
+
+    @property
+    def name(self) -> FormatName: ...
+
+    @property
+    def messages_key(self) -> str: ...
+
+    @property
+    def reply_spans_messages(self) -> bool:
+        """Whether one reply is several messages, so that calls stay open across assistant messages."""
+
+    @property
+    def opens_with_user(self) -> bool:
+        """Whether the history must begin with a user message."""
+
+    @property
+    def binds_thinking(self) -> bool:
+        """Whether a prefix break voids thinking, and an open tool loop that had thinking must begin with it."""
+
+    def accept(self, message: Json) -> Json | None:
+        """Checks a caller's message, raising INVALID_MESSAGE, and repairs what the provider would refuse.
+
+        Returns the same object if nothing needed repair, and None if nothing is left to send.
+        """
+
+    def read(self, message: Json) -> Parts:
+        """Reads an accepted message."""
+
+    def check_last(self, role: Role, model: str) -> None:
+        """Raises INVALID_MESSAGE if the model refuses a request that ends with a message of this role."""
+
+    def text_message(self, role: Literal["user", "assistant"], text: str) -> Json: ...
+
+    def result_message(self, result: Result) -> Json: ...
+
+    def with_text(self, message: Json, text: str) -> Json:
+        """Replaces all text and media outside calls, results and thinking."""
+
+    def with_result(self, message: Json, index: int, text: str, keep_media: bool = True) -> Json:
+        """Replaces the text of the message's `index`th result."""
+
+    def result_as_text(self, message: Json, index: int, text: str) -> Json:
+        """Turns the message's `index`th result into plain user text, for one whose call is already closed."""
+
+    def with_arguments(self, message: Json, index: int, arguments: str) -> Json:
+        """Replaces the arguments of the message's `index`th call with a JSON object's text."""
+
+    def with_call_ids(self, message: Json, ids: Sequence[str]) -> Json:
+        """Replaces the ids of the message's calls, or of its results, in order."""
+
+    def usable_call_id(self, call_id: str, taken: bool, serial: int) -> str:
+        """The id itself, unless the provider refuses its spelling or, if `taken`, its reuse in one request."""
+
+    def without_thinking(self, message: Json) -> Json | None:
+        """None if thinking was all that it held."""
+
+    def joins(self, earlier: Role, later: Role) -> bool:
+        """Whether neighbours of these roles must travel as one message."""
+
+    def join(self, earlier: Json, later: Json) -> Json:
+        """Two user-side messages as one, results first. Stored logs are replayed through this, so it never changes."""
+
+    def envelope(
+        self, model: str, system: Any, lead: Sequence[Json], tools: Sequence[Json], params: Json, read_tool: bool
+    ) -> Envelope:
+        """`system` is a string, a list of blocks or None; `lead` is the caller's leading system messages.
+
+        Places any cache marks that belong here. Raises INVALID_ARGUMENT for tools or params that cannot be sent.
+        """
+
+    def output_reserve(self, params: Json) -> int | None:
+        """The output limit that the caller set, if any."""
+
+    def without_marks(self, message: Json) -> tuple[Json, int]:
+        """The message with the caller's cache marks removed, and how many there were."""
+
+    def place_marks(self, fields_json: str, callers: Sequence[tuple[int, str]], sent: int, total: int) -> list[Mark]:
+        """Chooses the breakpoints for a request of `total` messages, whose first `sent` were the request before.
+
+        `fields_json` is the envelope's fields. `callers` has the index and JSON text of the latest messages that
+        the caller marked, oldest first.
+        """
+
+    def with_mark(self, message: Json, control: str) -> Json:
+        """Stored logs are replayed through this, so it never changes."""
+
+    def usage(self, usage: Json) -> Usage:
+        """Raises INVALID_ARGUMENT if this is no usage object."""

@@ -1,0 +1,1 @@
+"""The session log: its records, and the stores that keep them."""

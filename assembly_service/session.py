@@ -1,0 +1,96 @@
+"""What a session is at one moment. These types are stored: only add fields, at the end, with defaults."""
+
+from typing import Literal
+
+import msgspec
+
+from assembly_service.formats.base import FormatName, Role
+from context_common.policy.rules import Density
+
+Origin = Literal["caller", "context", "note", "summary"]
+"""Who wrote an entry: the caller, `context=`, the server at intake, or a compaction."""
+
+
+class Stored(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """Fields are stored by position."""
+
+
+class CallInfo(Stored, frozen=True):
+    id: str
+    """As the model sees it."""
+    tool: str
+    callers_id: str = ""
+    """The id that the caller used, where the provider would have refused that one."""
+
+
+class ResultInfo(Stored, frozen=True):
+    call_id: str
+    tool: str
+    tokens: int
+    """This result's part of its entry's tokens."""
+    ref: str = ""
+    """The pointer to its original, if processing changed it."""
+    density: Density = "normal"
+    is_error: bool = False
+    shrunk: bool = False
+    """A compaction has cut it to a line and a pointer."""
+
+
+class Entry(Stored, frozen=True):
+    """One message of the history, as the model sees it."""
+
+    id: int
+    """Rises through the session and is never reused. `msg_<id>` reads the message back as it first entered.
+
+    An entry that a compaction edits keeps its id; one that it writes has id 0.
+    """
+    role: Role
+    json: str
+    tokens: int
+    """The meter's estimate, before calibration."""
+    calls: tuple[CallInfo, ...] = ()
+    results: tuple[ResultInfo, ...] = ()
+    origin: Origin = "caller"
+    joined: bool = False
+    """Sent as part of the message before it. Only user-side entries are."""
+    pinned: bool = False
+    thinking: bool = False
+    is_request: bool = False
+    """It holds words of the user's own."""
+    marked_json: str = ""
+    """The same with the caller's cache marks, if it had any."""
+
+
+class Settings(Stored, frozen=True):
+    """What the caller has set. The texts are JSON."""
+
+    model: str = ""
+    format: FormatName = "openai_chat"
+    system: str = "null"
+    tools: str = "[]"
+    params: str = "{}"
+    max_input_tokens: int = 0
+    context_window: int = 0
+    profile: str = "default"
+    read_tool: bool | None = None
+    lead: tuple[str, ...] = ()
+    """The system messages that opened the caller's history."""
+
+
+class Frame(Stored, frozen=True):
+    """The part of every request that the settings decide, as it is sent."""
+
+    fields: str
+    lead: tuple[str, ...]
+    system_tokens: int
+    tools_tokens: int
+    readable: bool
+    """The model is offered the read-back tool."""
+    output_reserve: int | None
+
+
+class RollingSummary(Stored, frozen=True):
+    """A model's summary of the history up to one entry, waiting for a compaction to use it."""
+
+    through_id: int
+    text: str

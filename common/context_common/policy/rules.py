@@ -1,0 +1,98 @@
+"""What a policy says about one tool, and about a session's window."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Density = Literal["low", "normal", "high"]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+
+class Intent(_Section):
+    """A kind of question, and the fields that answer it."""
+
+    name: str
+    when: tuple[str, ...] = Field(min_length=1)
+    """Words or phrases, in any language. One of them in the user's request selects this intent."""
+    keep: tuple[str, ...] = Field(min_length=1)
+    """Field paths that get the budget first, most important first."""
+
+
+class Redact(_Section):
+    """What never reaches the model, the summarizer or a read-back."""
+
+    fields: tuple[str, ...] = ()
+    """Field paths whose values are replaced."""
+    patterns: tuple[str, ...] = ()
+    """RE2 regular expressions whose matches are replaced."""
+
+
+class ToolRule(_Section):
+    """How one tool's results are treated."""
+
+    keep: tuple[str, ...] = ()
+    """Field paths to keep, most important first. Output follows this order. Errors are kept whatever it says."""
+    drop: tuple[str, ...] = ()
+    """Field paths to drop."""
+    mode: Literal["auto", "verbatim"] = "auto"
+    """`verbatim` never rewrites a result, and only ever cuts whole lines."""
+    max_tokens: int | None = Field(default=None, ge=100)
+    """A cap on this tool's results, where that is below the session's own."""
+    density: Density | None = None
+    """Compaction shrinks low-density results first. By default it is judged from the content."""
+    intents: tuple[Intent, ...] = ()
+    """Kinds of question, each with its fields."""
+    redact: Redact = Redact()
+    """Fields and patterns to hide."""
+    summary: Literal["rules", "model"] = "rules"
+    """Who summarizes a result that is over its cap."""
+    background: bool = False
+    """Answer with a preview at once, and let the model's summary follow."""
+
+
+@dataclass(frozen=True, slots=True)
+class Ruling:
+    """The rule that applies to one result. For the usual read and shell tools its mode defaults to `verbatim`."""
+
+    rule: ToolRule
+    has_rule: bool = False
+    strict: bool = False
+    """The tool has no rule, and the policy lets only the core fields of such tools through."""
+    variant: str = "default"
+    version: str = "builtin"
+
+
+class Profile(_Section):
+    """When a session is compacted, how far, and how much of it one batch of results may take."""
+
+    trigger_share: float = Field(default=0.6, gt=0, le=1)
+    """Compaction starts at this share of the model's window."""
+    trigger_cap: int = Field(default=200_000, gt=0)
+    """Compaction starts at this many tokens, however large the window."""
+    low_watermark: float = Field(default=0.45, gt=0, lt=1)
+    """A compaction leaves about this share of the room in use."""
+    result_share: float = Field(default=0.5, gt=0, le=1)
+    """The results of one batch of calls share this much of the room."""
+    unruled_result_share: float = Field(default=0.4, gt=0, le=1)
+    """The same, for tools without a rule."""
+    summary_every_turns: int = Field(default=8, ge=1)
+    """With a summarizer model, how often the rolling summary is brought up to date near the trigger."""
+    background_wait_seconds: float = Field(default=2.0, ge=0)
+    """How long a turn waits for results that are being summarized in the background."""
+
+
+class ModelOverride(_Section):
+    """Facts about a model that the bundled data lacks or gets wrong."""
+
+    window: int | None = Field(default=None, gt=0)
+    """The context window, in tokens."""
+    input_price: float | None = Field(default=None, ge=0)
+    """US dollars for a million uncached input tokens."""
+    cache_read: float | None = Field(default=None, ge=0)
+    """The price of a cached token, as a multiple of the input price."""
+    cache_write: float | None = Field(default=None, ge=0)
+    """The price of writing a token to the cache, as a multiple of the input price."""

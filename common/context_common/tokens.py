@@ -1,0 +1,35 @@
+"""Token counts, exact for OpenAI's two current vocabularies."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import tiktoken
+import toktok
+
+Encoding = Literal["o200k_base", "cl100k_base"]
+Engine = Literal["toktok", "tiktoken"]
+
+DEFAULT_ENCODING: Encoding = "o200k_base"
+# tiktoken's regex panics on very long runs of one character, so it is given long text in pieces.
+_TIKTOKEN_PIECE_CHARS = 100_000
+
+_engine: Engine = "toktok"
+
+
+def use_engine(engine: Engine) -> None:
+    """Chooses the counter for this process and loads it. toktok holds its vocabularies; tiktoken downloads them."""
+    global _engine
+    _engine = engine
+    count_tokens("loaded")
+
+
+def count_each(texts: Sequence[str], encoding: Encoding = DEFAULT_ENCODING) -> list[int]:
+    if _engine == "tiktoken":
+        encode, step = tiktoken.get_encoding(encoding).encode_ordinary, _TIKTOKEN_PIECE_CHARS
+        return [sum(len(encode(text[at : at + step])) for at in range(0, len(text), step)) for text in texts]
+    counts: list[int] = toktok.batch_count(texts, encoding, threads=1)
+    return counts
+
+
+def count_tokens(text: str, encoding: Encoding = DEFAULT_ENCODING) -> int:
+    return count_each((text,), encoding)[0]

@@ -1,0 +1,1 @@
+"""The runnable programs: command line, settings, wiring and reports. Private."""

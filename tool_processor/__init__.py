@@ -1,0 +1,1 @@
+"""The tool processor: makes tool results smaller and keeps their evidence. Private."""
