@@ -22,6 +22,8 @@ class Window:
     count_text: Callable[[str], int]
     readable: bool
     """Whether the model has the read-back tool."""
+    prefix_intact: bool = False
+    """Whether nothing has broken the prefix since the last request. If not known to be, signed thinking is removed."""
 
 
 @dataclass(frozen=True, slots=True)
