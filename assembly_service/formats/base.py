@@ -18,6 +18,8 @@ class Call:
     tool: str
     arguments: str
     """JSON text."""
+    kind: str = ""
+    """Empty for an ordinary function call. Any other kind is answered by a result of the same kind."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +27,8 @@ class Result:
     call_id: str
     text: str
     is_error: bool = False
+    kind: str = ""
+    """The `kind` of its call. `result_message` needs it to answer, say, a Responses `custom_tool_call`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,81 @@
+"""What the formats share about the fields around the messages."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from assembly_service.formats.content import check_content, parts_of
+from context_common.errors import Reason, Refusal
+from context_common.exact_json import Json
+
+READ_TOOL = "read_tool_result"
+# Sent with every request, so each word is paid for on every turn.
+READ_TOOL_DESCRIPTION = "Read omitted content."
+READ_TOOL_PARAMETERS: Json = {
+    "type": "object",
+    "properties": {
+        "ref": {"type": "string", "description": 'Pointer from a notice, or "history" for all earlier turns'},
+        "grep": {"type": "string", "description": "Regex"},
+        "context": {"type": "integer"},
+        "lines": {"type": "string", "description": "e.g. 5-40"},
+        "path": {"type": "string", "description": "JSONPath"},
+        "cursor": {"type": "string"},
+    },
+    "required": ["ref"],
+}
+
+_SETTING_FOR = {
+    "model": "model=",
+    "tools": "tools=",
+    "system": "system=",
+    "instructions": "system=",
+    "messages": "the messages of a turn",
+    "input": "the messages of a turn",
+}
+
+
+def bad_argument(problem: str) -> Refusal:
+    return Refusal(Reason.INVALID_ARGUMENT, problem)
+
+
+def check_params(params: Json) -> None:
+    if not isinstance(params, dict):
+        raise bad_argument("params must be a JSON object")
+    for key, setting in _SETTING_FOR.items():
+        if key in params:
+            raise bad_argument(f"params cannot hold `{key}`: give it as {setting}")
+
+
+def check_system(system: Any) -> None:
+    try:
+        check_content(system, "system")
+    except Refusal as refusal:
+        raise bad_argument(refusal.message) from None
+    if any(part["type"] not in ("text", "input_text") for part in parts_of(system)):
+        raise bad_argument("system can hold only text")
+
+
+def tools_field(tools: Sequence[Json], name_of: Callable[[Json], Any], read_tool: Json | None) -> Json:
+    """`tools`, or nothing if there are none. `name_of` checks a tool's shape, and gives None for a nameless kind."""
+    if not all(isinstance(tool, dict) for tool in tools):
+        raise bad_argument("each tool must be a JSON object")
+    names = [name_of(tool) for tool in tools]
+    declared = [*tools, read_tool] if read_tool and READ_TOOL not in names else list(tools)
+    return {"tools": declared} if declared else {}
+
+
+def tool_name(holder: Any, shape: str) -> str:
+    name = holder.get("name") if isinstance(holder, dict) else None
+    if not isinstance(name, str) or not name:
+        raise bad_argument(f"a tool in this session's format looks like {shape}")
+    return name
+
+
+def output_limit(params: Json, *keys: str) -> int | None:
+    """The first of `keys` that is set. llama.cpp takes -1 for no limit."""
+    for key in keys:
+        limit = params.get(key)
+        if limit is not None and type(limit) is not int:
+            raise bad_argument(f"`{key}` must be a whole number")
+        if limit is not None and limit > 0:
+            return limit
+    return None

@@ -1,0 +1,40 @@
+"""What OpenAI's two formats have in common: automatic caching, and few rules about order."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from assembly_service.formats.base import Mark, Role, Usage
+from assembly_service.formats.content import as_parts
+from assembly_service.formats.usage import read_usage
+from context_common.exact_json import Json
+
+
+class OpenAIFormat:
+    opens_with_user = False
+    binds_thinking = False
+    _text_part = "text"
+
+    def check_last(self, role: Role, model: str) -> None:
+        """A request may end with any role."""
+
+    def text_message(self, role: Literal["user", "assistant"], text: str) -> Json:
+        return {"role": role, "content": text}
+
+    def join(self, earlier: Json, later: Json) -> Json:
+        first, second = earlier["content"], later["content"]
+        if isinstance(first, str) and isinstance(second, str):
+            # Still a string, as some compatible servers take nothing else.
+            return {**earlier, **later, "content": f"{first}\n\n{second}"}
+        return {**earlier, **later, "content": as_parts(first, self._text_part) + as_parts(second, self._text_part)}
+
+    def without_marks(self, message: Json) -> tuple[Json, int]:
+        return message, 0
+
+    def place_marks(self, fields_json: str, callers: Sequence[tuple[int, str]], sent: int, total: int) -> list[Mark]:
+        return []
+
+    def with_mark(self, message: Json, control: str) -> Json:
+        return message
+
+    def usage(self, usage: Json) -> Usage:
+        return read_usage(usage)

@@ -1,0 +1,5 @@
+from assembly_service.meter.openai import ResponsesMeter
+
+
+class AnthropicMeter(ResponsesMeter):
+    pass

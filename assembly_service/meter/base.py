@@ -1,0 +1,35 @@
+"""What every meter offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from assembly_service.formats.base import Envelope
+from assembly_service.meter.tokenizers import tokenizer_for
+from context_common.exact_json import Json
+from context_common.tokens import Encoding
+
+
+class Meter(ABC):
+    """Counts for one model in one format. Any JSON object can be counted, valid or not."""
+
+    def __init__(self, model: str) -> None:
+        self._tokenizer = tokenizer_for(model)
+        self.encoding: Encoding = self._tokenizer.encoding
+
+    def text(self, text: str) -> int:
+        return self._tokenizer.count((text,))
+
+    def in_encoding(self, tokens: int, sample: str = "") -> int:
+        """How many tokens of `encoding` surely fit in `tokens` of the model's, for text like `sample`."""
+        return self._tokenizer.in_encoding(tokens, sample)
+
+    @abstractmethod
+    def message(self, message: Json) -> int:
+        """The most that the message costs, wherever it stands."""
+
+    @abstractmethod
+    def envelope(self, envelope: Envelope) -> tuple[int, int]:
+        """The tokens of the system prompt, with params and fixed overhead, and those of the tools."""
+
+    def request(self, envelope: Envelope, messages: Sequence[Json]) -> int:
+        return sum(self.envelope(envelope)) + sum(map(self.message, messages))
