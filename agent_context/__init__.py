@@ -1,0 +1,26 @@
+"""The client of the context server. Adapters are in `agent_context.langchain` and `agent_context.openai_agents`."""
+
+from agent_context._async_client import AsyncClient, AsyncSession
+from agent_context._channels import TLS
+from agent_context._client import Client, Session
+from agent_context._errors import ContextError, Reason
+from agent_context._values import Action, Appended, Composition, Ledger, Page, Pressure, SessionInfo, ToolResult, Turn
+
+__all__ = [
+    "TLS",
+    "Action",
+    "Appended",
+    "AsyncClient",
+    "AsyncSession",
+    "Client",
+    "Composition",
+    "ContextError",
+    "Ledger",
+    "Page",
+    "Pressure",
+    "Reason",
+    "Session",
+    "SessionInfo",
+    "ToolResult",
+    "Turn",
+]

@@ -1,0 +1,93 @@
+"""Runs operations over asyncio gRPC channels."""
+
+import asyncio
+import contextlib
+from typing import Any
+
+import grpc
+
+from agent_context._calls import Call, Download, Operation, T, Unary, Upload
+from agent_context._channels import OPTIONS, Attempts, Config, closed, stub_for
+from agent_context._errors import ContextError
+
+
+class AsyncTransport:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        # A channel works only on the event loop that opened it, and a client may outlive one `asyncio.run`.
+        self._open: dict[tuple[asyncio.AbstractEventLoop, str, bool], tuple[grpc.aio.Channel, Any]] = {}
+        self._closed = False
+
+    async def run(self, operation: Operation[T]) -> T:
+        try:
+            call = next(operation)
+            while True:
+                try:
+                    response = await self._retried(call)
+                except ContextError as error:
+                    call = operation.throw(error)
+                else:
+                    call = operation.send(response)
+        except StopIteration as finished:
+            return finished.value  # type: ignore[no-any-return]
+
+    async def close(self) -> None:
+        self._closed = True
+        while self._open:
+            (loop, _, _), (channel, _) = self._open.popitem()
+            if loop is asyncio.get_running_loop():
+                await channel.close()
+
+    async def _retried(self, call: Call) -> Any:
+        to_processor = isinstance(call, Upload) and call.to_processor
+        attempts = self.config.attempts(to_processor)
+        while True:
+            try:
+                response = await self._once(call, self._stub(attempts.address, to_processor), attempts)
+            except grpc.RpcError as status:
+                await asyncio.sleep(attempts.failed(status))
+            else:
+                attempts.succeeded()
+                return response
+
+    async def _once(self, call: Call, stub: Any, attempts: Attempts) -> Any:
+        options = {"timeout": attempts.seconds_left, "metadata": self.config.metadata}
+        if isinstance(call, Unary):
+            return await getattr(stub, call.method)(call.request, **options)
+        if isinstance(call, Upload):
+            return await _upload(call, stub.ProcessToolResult(**options))
+        return await _download(call, stub.GetOriginal(call.request, **options))
+
+    def _stub(self, address: str, to_processor: bool) -> Any:
+        key = (asyncio.get_running_loop(), address, to_processor)
+        if key not in self._open:
+            if self._closed:
+                raise closed()
+            self._open = {key: value for key, value in list(self._open.items()) if not key[0].is_closed()}
+            if credentials := self.config.credentials:
+                channel = grpc.aio.secure_channel(address, credentials, OPTIONS)
+            else:
+                channel = grpc.aio.insecure_channel(address, OPTIONS)
+            self._open[key] = channel, stub_for(channel, to_processor)
+        return self._open[key][1]
+
+
+async def _upload(call: Upload, stream: Any) -> Any:
+    try:
+        # A write fails once the server has answered, and it is the answer that says why.
+        with contextlib.suppress(asyncio.InvalidStateError, grpc.aio.AioRpcError):
+            for request in call.requests():
+                await stream.write(request)
+            await stream.done_writing()
+        return await stream
+    finally:
+        stream.cancel()
+
+
+async def _download(call: Download, stream: Any) -> None:
+    offset = 0
+    try:
+        async for response in stream:
+            offset = call.receive(response.chunk, offset)
+    finally:
+        stream.cancel()

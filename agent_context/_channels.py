@@ -1,0 +1,157 @@
+"""Where calls go, and when a failed one is tried again. Shared by both clients, and free of I/O."""
+
+import itertools
+import os
+import random
+import re
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import grpc
+
+from agent_context._errors import ContextError, Reason, from_status
+from agent_context.v1.assembly_pb2_grpc import AssemblyServiceStub
+from agent_context.v1.processor_pb2_grpc import ToolProcessorServiceStub
+
+DEFAULT_TIMEOUT = 60.0
+_DEFAULT_ADDRESS = "127.0.0.1:50051"
+_MAX_MESSAGE_BYTES = 256 * 2**20
+_FIRST_CONTACT_SECONDS = 1.5
+_FIRST_BACKOFF_SECONDS = 0.05
+_MAX_BACKOFF_SECONDS = 1.0
+# gRPC gives a connection that was never made the same code as one that broke; only its words differ.
+_NO_CONNECTION = re.compile(r"failed to connect|all backends failing|resol(ving|ution)|empty address list", re.I)
+
+OPTIONS = (
+    ("grpc.max_send_message_length", _MAX_MESSAGE_BYTES),
+    ("grpc.max_receive_message_length", _MAX_MESSAGE_BYTES),
+    ("grpc.lb_policy_name", "round_robin"),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    ("grpc.min_reconnect_backoff_ms", 2000),  # despite its name, the time allowed for one attempt to connect
+    ("grpc.dns_min_time_between_resolutions_ms", 1000),
+    ("grpc.use_local_subchannel_pool", 1),  # or a new client would inherit an old one's backoff
+    ("grpc.enable_retries", 0),  # ours cover streams too, and know which failures are worth it
+)
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class TLS:
+    """Each PEM value is a file's path or its bytes. Give `cert` and `key` for mutual TLS."""
+
+    ca: str | os.PathLike[str] | bytes | None = None
+    """What signed the server's certificate. By default, the public authorities."""
+    cert: str | os.PathLike[str] | bytes | None = None
+    key: str | os.PathLike[str] | bytes | None = None
+
+    def __post_init__(self) -> None:
+        if (self.cert is None) != (self.key is None):
+            raise ContextError(Reason.INVALID_ARGUMENT, "mutual TLS needs both cert and key")
+
+
+class Service:
+    """The replicas of one service."""
+
+    def __init__(self, address: str, command: str) -> None:
+        self.addresses = [part.strip() for part in address.split(",") if part.strip()]
+        if not self.addresses or any(part.startswith(("http://", "https://")) for part in self.addresses):
+            raise ContextError(Reason.INVALID_ARGUMENT, f"the address {address!r} is not HOST:PORT or a list of them")
+        self.command = command
+        self.reached = False
+        # A random start spreads the first calls of many short-lived clients.
+        self.calls = itertools.count(random.randrange(len(self.addresses)))
+
+
+class Config:
+    def __init__(
+        self, address: str | None, api_key: str | None, tls: bool | TLS, timeout: float, processor_address: str | None
+    ) -> None:
+        self.assembly = Service(address or os.environ.get("AGENT_CONTEXT_ADDRESS") or _DEFAULT_ADDRESS, "serve")
+        self.processor = Service(processor_address, "processor") if processor_address else None
+        self.metadata = _authorization(os.environ.get("AGENT_CONTEXT_API_KEY", "") if api_key is None else api_key)
+        self.credentials = _credentials(TLS() if tls is True else tls) if tls else None
+        if not timeout > 0:
+            raise ContextError(Reason.INVALID_ARGUMENT, f"timeout must be a positive number of seconds, not {timeout}")
+        self.timeout = timeout
+
+    def attempts(self, to_processor: bool) -> "Attempts":
+        return Attempts(self.processor if to_processor and self.processor else self.assembly, self.timeout)
+
+
+class Attempts:
+    """The tries at one call, which share a deadline and take the replicas in turn."""
+
+    __slots__ = ("_deadline", "_failures", "_first", "_service", "_started")
+
+    def __init__(self, service: Service, timeout: float) -> None:
+        self._service = service
+        self._started = time.monotonic()
+        self._deadline = self._started + timeout
+        self._first = next(service.calls)
+        self._failures = 0
+
+    @property
+    def address(self) -> str:
+        addresses = self._service.addresses
+        return addresses[(self._first + self._failures) % len(addresses)]
+
+    @property
+    def seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def succeeded(self) -> None:
+        self._service.reached = True
+
+    def failed(self, status: grpc.RpcError) -> float:
+        """How long to wait before the next try. Raises the caller's error if there is to be none."""
+        service, error = self._service, from_status(status, self.address)
+        if error.reason is Reason.DEADLINE_EXCEEDED:
+            raise error from None
+        if error.reason is not Reason.UNAVAILABLE or not _NO_CONNECTION.search(error.message):
+            service.reached = True
+        self._failures += 1
+        rounds, untried = divmod(self._failures, len(service.addresses))
+        pause = 0.0 if untried else _backoff(rounds)
+        out_of_time = self.seconds_left < pause + _FIRST_BACKOFF_SECONDS
+        waited_enough = not untried and time.monotonic() + pause - self._started > _FIRST_CONTACT_SECONDS
+        if not service.reached and (out_of_time or waited_enough):
+            raise _never_reached(service, status) from None
+        if out_of_time or not error.retryable:
+            raise error from None
+        return pause
+
+
+def stub_for(channel: Any, to_processor: bool) -> Any:
+    return ToolProcessorServiceStub(channel) if to_processor else AssemblyServiceStub(channel)
+
+
+def closed() -> ContextError:
+    return ContextError(Reason.INVALID_ARGUMENT, "the client is closed")
+
+
+def _backoff(rounds: int) -> float:
+    return min(_MAX_BACKOFF_SECONDS, _FIRST_BACKOFF_SECONDS * 2.0 ** min(rounds - 1, 8)) * random.uniform(0.5, 1)
+
+
+def _never_reached(service: Service, status: grpc.RpcError) -> ContextError:
+    message = (
+        f"no server answered at {', '.join(service.addresses)}. Start one with `agent-context {service.command}`, "
+        f"or check the address and the TLS settings. gRPC said: {status.details()}"
+    )
+    return ContextError(Reason.UNAVAILABLE, message, retryable=True)
+
+
+def _authorization(api_key: str) -> tuple[tuple[str, str], ...] | None:
+    api_key = api_key.strip()  # keys read from files end in a newline
+    if not (api_key.isascii() and api_key.isprintable()):
+        raise ContextError(Reason.INVALID_ARGUMENT, "the API key may hold only printable ASCII characters")
+    return (("authorization", f"Bearer {api_key}"),) if api_key else None
+
+
+def _credentials(tls: TLS) -> grpc.ChannelCredentials:
+    ca, key, cert = (
+        pem if pem is None or isinstance(pem, bytes) else Path(pem).read_bytes() for pem in (tls.ca, tls.key, tls.cert)
+    )
+    return grpc.ssl_channel_credentials(ca, key, cert)

@@ -1,0 +1,150 @@
+"""The blocking client."""
+
+import io
+from collections.abc import Iterable, Mapping
+from typing import IO, Any, Self, Unpack
+
+from agent_context._base import BaseSession
+from agent_context._channels import DEFAULT_TIMEOUT, TLS, Config
+from agent_context._content import Content, replayable
+from agent_context._core import SessionCore, count_tokens
+from agent_context._settings import Settings
+from agent_context._transport import Transport
+from agent_context._values import Appended, Page, SessionInfo, ToolResult, Turn
+
+
+class Client:
+    """A connection to the server. Make one for the process; it is safe to share between threads.
+
+    `address` is HOST:PORT or a comma-separated list, and defaults to AGENT_CONTEXT_ADDRESS, else 127.0.0.1:50051.
+    `api_key` defaults to AGENT_CONTEXT_API_KEY. `timeout` is the seconds allowed for a call and all its retries.
+    With `processor_address`, tool results go straight to the processors.
+    """
+
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        api_key: str | None = None,
+        tls: bool | TLS = False,
+        timeout: float = DEFAULT_TIMEOUT,
+        processor_address: str | None = None,
+    ) -> None:
+        self._transport = Transport(Config(address, api_key, tls, timeout, processor_address))
+
+    def session(self, session_id: str, **settings: Unpack[Settings]) -> "Session":
+        """Starts or resumes a session, without a call. Settings that are not given stay as stored."""
+        direct = self._transport.config.processor is not None
+        return Session(SessionCore(session_id, settings, direct), self._transport)
+
+    def count_tokens(self, request: Mapping[str, Any], format: str = "openai_chat") -> int:
+        """Predicts the input tokens that the provider will report for a whole request."""
+        return self._transport.run(count_tokens(request, format))
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class Session(BaseSession):
+    """One conversation, from `Client.session`. Messages are dicts in the session's format, or the SDKs' objects."""
+
+    def __init__(self, core: SessionCore, transport: Transport) -> None:
+        super().__init__(core)
+        self._run = transport.run
+
+    def assemble(
+        self,
+        messages: Iterable[Any] = (),
+        *,
+        usage: Any = None,
+        request_id: str | None = None,
+        pin: Iterable[int] = (),
+        context: str | None = None,
+        overflowed: bool = False,
+    ) -> Turn:
+        """Stores what is new and returns the request to send. With no messages, gives the last request again.
+
+        `usage` is the provider's, for the last request. `pin` has indices of `messages` that no compaction may
+        remove. `context` goes at the tail. `overflowed` says that the provider refused the last request as too long.
+        """
+        return self._run(self._core.assemble(messages, usage, request_id, pin, context, overflowed))
+
+    def sync(
+        self,
+        history: Iterable[Any],
+        *,
+        usage: Any = None,
+        pin: Iterable[int] = (),
+        context: str | None = None,
+        overflowed: bool = False,
+    ) -> Turn:
+        """Like `assemble`, given the whole history: makes the session match it, and sends only what differs."""
+        return self._run(self._core.sync(history, usage, pin, context, overflowed))
+
+    def append(
+        self, messages: Iterable[Any] = (), *, usage: Any = None, request_id: str | None = None, pin: Iterable[int] = ()
+    ) -> Appended:
+        """Stores messages or usage without building a request."""
+        return self._run(self._core.append(messages, usage, request_id, pin))
+
+    def rewind(self, count: int = 1) -> Appended:
+        """Discards the last `count` messages that this object has seen, and any that were written since."""
+        return self._run(self._core.rewind(count))
+
+    def process_tool_result(
+        self,
+        content: Content,
+        *,
+        tool: str,
+        call_id: str,
+        query: str | None = None,
+        max_tokens: int | None = None,
+        arguments: Any = None,
+        is_error: bool = False,
+        request_id: str | None = None,
+    ) -> ToolResult:
+        """Streams a result of any size to the server, and returns the text for its tool message."""
+        header = {"tool": tool, "call_id": call_id, "query": query, "max_tokens": max_tokens, "is_error": is_error}
+        with replayable(content) as chunks:
+            return self._run(self._core.process(chunks, arguments, request_id, header))
+
+    def read(
+        self,
+        ref: str | None,
+        *,
+        grep: str | None = None,
+        context: int | None = None,
+        lines: str | None = None,
+        path: str | None = None,
+        max_tokens: int | None = None,
+        cursor: str | None = None,
+    ) -> Page:
+        """Reads part of a stored result, or of "history": by RE2 pattern, line range ("120-180") or JSONPath."""
+        return self._run(
+            self._core.read(
+                ref, grep=grep, context=context, lines=lines, path=path, max_tokens=max_tokens, cursor=cursor
+            )
+        )
+
+    def original(self, ref: str | None, *, redacted: bool = False) -> bytes:
+        """A stored result's exact bytes, or with `redacted` the copy that read-back uses."""
+        buffer = io.BytesIO()
+        self.download(ref, buffer, redacted=redacted)
+        return buffer.getvalue()
+
+    def download(self, ref: str | None, file: IO[bytes], *, redacted: bool = False) -> int:
+        """Writes what `original` returns to a binary file, in bounded memory. Returns the number of bytes."""
+        return self._run(self._core.original(ref, redacted, file.write))
+
+    def info(self) -> SessionInfo:
+        return self._run(self._core.info())
+
+    def delete(self) -> None:
+        """Removes the log and the stored results. A later write starts afresh, with this object's settings."""
+        return self._run(self._core.delete())

@@ -1,0 +1,237 @@
+"""Everything that a session does, as operations free of I/O. The two clients only run them."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
+from typing import Any
+
+from agent_context import _values
+from agent_context._calls import Call, Download, Operation, Unary, Upload
+from agent_context._content import Chunks
+from agent_context._errors import ContextError, Reason
+from agent_context._history import Convert, History, shared_length
+from agent_context._json import dumps, encode, well_formed
+from agent_context._replies import as_list, messages_of
+from agent_context._settings import Settings, check_field, to_fields
+from agent_context._state import Draft, Known, State
+from agent_context._values import Appended, Page, SessionInfo, ToolResult, Turn
+from agent_context.v1 import assembly_pb2, results_pb2, session_pb2
+
+_SYNC_TRIES = 6
+# What a write can run into when the log is not what it was taken to be.
+_STALE = (Reason.INVALID_ARGUMENT, Reason.INVALID_MESSAGE, Reason.UNANSWERED_CALLS, Reason.CANNOT_FIT)
+
+
+def count_tokens(request: Any, format: str) -> Operation[int]:
+    message = assembly_pb2.CountTokensRequest(request_json=dumps(request, "request"), format=format)
+    response: assembly_pb2.CountTokensResponse = yield Unary("CountTokens", message)
+    return response.input_tokens
+
+
+class SessionCore:
+    def __init__(self, session_id: str, settings: Settings, direct: bool) -> None:
+        """`direct` says that tool results go straight to a processor."""
+        check_field(session_pb2.Write, "session_id", session_id)
+        self.id = session_id
+        self.state = State()
+        self._direct = direct
+        self._history = History.empty()
+        self.configure(settings)
+
+    def configure(self, settings: Settings) -> None:
+        self.state.configure(to_fields(settings))
+
+    def assemble(
+        self, messages: Any, usage: Any, request_id: str | None, pin: Iterable[int], context: str | None, over: bool
+    ) -> Operation[Turn]:
+        return self._assemble(self._draft(messages, usage, request_id, pin), context, over)
+
+    def append(self, messages: Any, usage: Any, request_id: str | None, pin: Iterable[int]) -> Operation[Appended]:
+        return self._append(self._draft(messages, usage, request_id, pin))
+
+    def rewind(self, count: int) -> Operation[Appended]:
+        known = self.state.known
+        if known.count is None:
+            known = yield from self._look()
+        if not 0 <= count <= (known.count or 0):
+            raise ContextError(Reason.INVALID_ARGUMENT, f"cannot discard {count} of {known.count} messages")
+        return (yield from self._append(Draft(known, rewind_to=(known.count or 0) - count)))
+
+    def sync(
+        self,
+        items: Any,
+        usage: Any,
+        pin: Iterable[int],
+        context: str | None,
+        over: bool,
+        convert: Convert = messages_of,
+    ) -> Operation[Turn]:
+        """Writes on the assumption that the log is as last seen, and looks at it only when that proves wrong."""
+        history = self._history = self._history.updated(as_list(items), convert)
+        pins, usage_json = _pinned(pin, history.starts), _usage_json(usage)
+        known, overtaken = self.state.known, False
+        for _ in range(_SYNC_TRIES):
+            assumed = known.digests is not None
+            if not assumed:
+                known = yield from self._look_or_start()
+            # Usage describes a request of the log's, so a new log has no use for it.
+            draft = _catching_up(known, history, pins, usage_json if known.head else "")
+            try:
+                turn = yield from self._assemble(draft, context, over and bool(known.head))
+            except ContextError as error:
+                if error.reason is Reason.SESSION_LOST:
+                    self.state.forget()
+                elif not (assumed and error.reason in _STALE):
+                    raise
+            else:
+                if not draft.surprised:
+                    turn.overtaken = overtaken
+                    return turn
+                overtaken, usage_json, over = True, "", False  # those two were stored, and count once
+            known = Known()
+        raise ContextError(Reason.OVERLOADED, "other callers keep writing to this session", retryable=True)
+
+    def process(
+        self, chunks: Chunks, arguments: Any, request_id: str | None, fields: dict[str, Any]
+    ) -> Operation[ToolResult]:
+        if arguments is not None:
+            fields["arguments_json"] = arguments if isinstance(arguments, str) else dumps(arguments, "arguments")
+        header = results_pb2.ResultHeader(
+            session_id=self.id, request_id=request_id or _new_id(), **_checked(results_pb2.ResultHeader, fields)
+        )
+        draft = Draft(self.state.known, request_id=request_id, settings=self.state.unsent)
+        if self._direct:
+            settings = self.state.settings
+            header.readable = settings.get("read_tool", settings.get("tools_json", "[]") != "[]")
+        else:
+            header.MergeFrom(results_pb2.ResultHeader(head=draft.known.head, settings=draft.settings or None))  # type: ignore[arg-type]
+        response = yield from _send(Upload(header, chunks, self._direct), header.request_id)
+        if self._direct:
+            self.state.note_ref(header.call_id, response.ref)
+        else:
+            self.state.processed(draft, response.head)
+        return _values.tool_result(response)
+
+    def read(self, ref: str | None, **fields: Any) -> Operation[Page]:
+        fields = _checked(assembly_pb2.ReadToolResultRequest, {"ref": _required(ref), **fields})
+        response = yield Unary("ReadToolResult", assembly_pb2.ReadToolResultRequest(session_id=self.id, **fields))
+        return Page(response.text, response.next_cursor or None)
+
+    def original(self, ref: str | None, redacted: bool, write: Callable[[bytes], object]) -> Operation[int]:
+        request = assembly_pb2.GetOriginalRequest(session_id=self.id, ref=_required(ref), redacted=redacted)
+        download = Download(request, write)
+        yield download
+        return download.written
+
+    def info(self) -> Operation[SessionInfo]:
+        return _values.session_info((yield Unary("GetSession", assembly_pb2.GetSessionRequest(session_id=self.id))))
+
+    def delete(self) -> Operation[None]:
+        yield Unary("DeleteSession", assembly_pb2.DeleteSessionRequest(session_id=self.id))
+        self.state.forget()
+
+    def _draft(self, items: Any, usage: Any, request_id: str | None, pin: Iterable[int]) -> Draft:
+        groups = [messages_of(item, index) for index, item in enumerate(as_list(items))]
+        messages = [message for group in groups for message in group]
+        pins = _pinned(pin, list(accumulate(map(len, groups), initial=0))) if pin else ()
+        return Draft(self.state.known, messages, list(map(encode, messages)), pins, _usage_json(usage), request_id)
+
+    def _fill(self, write: session_pb2.Write, draft: Draft) -> str:
+        """Returns the request id."""
+        draft.settings, draft.refs = self.state.unsent, self.state.refs_for(draft.messages)
+        write.session_id = self.id
+        write.request_id = request_id = draft.request_id or _new_id()
+        write.head = draft.known.head
+        write.messages_json.extend(draft.texts)  # type: ignore[arg-type]  # protobuf takes UTF-8 as it is
+        write.usage_json = draft.usage_json
+        if draft.pin:
+            write.pin.extend(draft.pin)
+        if draft.rewind_to is not None:
+            write.rewind_to = draft.rewind_to
+        if draft.settings:
+            write.settings.CopyFrom(session_pb2.Settings(**draft.settings))
+        for call_id, ref in draft.refs.items():
+            write.processed.add(call_id=call_id, ref=ref)
+        return request_id
+
+    def _assemble(self, draft: Draft, context: str | None, overflowed: bool) -> Operation[Turn]:
+        held = self.state.held
+        request = assembly_pb2.AssembleContextRequest(held_request_token=held.token, overflowed=overflowed)
+        if context:
+            if not isinstance(context, str):
+                raise ContextError(Reason.INVALID_ARGUMENT, f"context must be text, not {type(context).__name__}")
+            request.context = well_formed(context)
+        response = yield from _send(Unary("AssembleContext", request), self._fill(request.write, draft))
+        overtaken = self.state.written(draft, response.position)
+        held = self.state.held = held.after(response)
+        return Turn(held.fresh(), response.report, overtaken)
+
+    def _append(self, draft: Draft) -> Operation[Appended]:
+        request = assembly_pb2.AppendMessagesRequest()
+        response = yield from _send(Unary("AppendMessages", request), self._fill(request.write, draft))
+        return _values.appended(response, self.state.written(draft, response.position))
+
+    def _look(self) -> Operation[Known]:
+        before = self.state.known
+        response = yield Unary("GetSession", assembly_pb2.GetSessionRequest(session_id=self.id, with_digests=True))
+        known = self.state.observe(response)
+        self.state.replace(before, known)
+        return known
+
+    def _look_or_start(self) -> Operation[Known]:
+        try:
+            return (yield from self._look())
+        except ContextError as error:
+            if error.reason is not Reason.SESSION_NOT_FOUND:
+                raise
+        return self.state.forget(Known("", 0, []))
+
+
+def _catching_up(known: Known, history: History, pins: Sequence[int], usage_json: str) -> Draft:
+    same = shared_length(known.digests or [], history.digests)
+    messages = history.messages[same:]
+    pin = [index - same for index in pins if index >= same]
+    rewind_to = same if same != known.count else None
+    return Draft(known, messages, list(map(encode, messages)), pin, usage_json, rewind_to=rewind_to)
+
+
+def _send(call: Call, request_id: str) -> Operation[Any]:
+    try:
+        return (yield call)
+    except ContextError as error:
+        if error.retryable:  # the write may have been stored, and only this id makes another try safe
+            error.metadata["request_id"] = request_id
+        raise
+
+
+def _new_id() -> str:
+    return os.urandom(16).hex()
+
+
+def _usage_json(usage: Any) -> str:
+    return "" if usage is None else dumps(usage, "usage")
+
+
+def _pinned(pin: Iterable[int], starts: Sequence[int]) -> list[int]:
+    """From indices of the caller's items, negative ones included, to indices of messages."""
+    count, pinned = len(starts) - 1, set[int]()
+    for index in pin:
+        if not -count <= index < count:
+            raise ContextError(Reason.INVALID_ARGUMENT, f"pin names message {index}, but {count} were given")
+        pinned.update(range(starts[index % count], starts[index % count + 1]))
+    return sorted(pinned)
+
+
+def _checked(message: type, fields: dict[str, Any]) -> dict[str, Any]:
+    fields = {name: well_formed(value) if isinstance(value, str) else value for name, value in fields.items()}
+    for name, value in fields.items():
+        check_field(message, name, value)
+    return fields
+
+
+def _required(ref: str | None) -> str:
+    if ref is None:
+        raise ContextError(
+            Reason.INVALID_ARGUMENT, "ref is None: the result was unchanged, so its text is the original"
+        )
+    return ref

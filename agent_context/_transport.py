@@ -1,0 +1,123 @@
+"""Runs operations over blocking gRPC channels."""
+
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import grpc
+
+from agent_context._calls import Call, Download, Operation, T, Unary, Upload
+from agent_context._channels import OPTIONS, Attempts, Config, closed, stub_for
+from agent_context._errors import ContextError
+from agent_context.v1 import results_pb2
+
+
+class Transport:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self._channels: list[grpc.Channel] = []
+        self._stubs: dict[tuple[str, bool], Any] = {}
+        self._closed = False
+        self._lock = threading.Lock()
+
+    def run(self, operation: Operation[T]) -> T:
+        try:
+            call = next(operation)
+            while True:
+                try:
+                    response = self._retried(call)
+                except ContextError as error:
+                    call = operation.throw(error)
+                else:
+                    call = operation.send(response)
+        except StopIteration as finished:
+            return finished.value  # type: ignore[no-any-return]
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._stubs.clear()
+        while self._channels:
+            self._channels.pop().close()
+
+    def _retried(self, call: Call) -> Any:
+        to_processor = isinstance(call, Upload) and call.to_processor
+        attempts = self.config.attempts(to_processor)
+        while True:
+            try:
+                response = self._once(call, self._stub(attempts.address, to_processor), attempts)
+            except grpc.RpcError as status:
+                time.sleep(attempts.failed(status))
+            else:
+                attempts.succeeded()
+                return response
+
+    def _once(self, call: Call, stub: Any, attempts: Attempts) -> Any:
+        options = {"timeout": attempts.seconds_left, "metadata": self.config.metadata}
+        if isinstance(call, Unary):
+            return getattr(stub, call.method)(call.request, **options)
+        if isinstance(call, Upload):
+            return _Sender(call).send(stub, options)
+        return _download(call, stub.GetOriginal(call.request, **options))
+
+    def _stub(self, address: str, to_processor: bool) -> Any:
+        """Channels open on first use, so a client can be made before a fork."""
+        with self._lock:
+            if self._closed:
+                raise closed()
+            if (address, to_processor) not in self._stubs:
+                if credentials := self.config.credentials:
+                    channel = grpc.secure_channel(address, credentials, OPTIONS)
+                else:
+                    channel = grpc.insecure_channel(address, OPTIONS)
+                self._channels.append(channel)
+                self._stubs[address, to_processor] = stub_for(channel, to_processor)
+            return self._stubs[address, to_processor]
+
+
+class _Sender:
+    """One try at an upload. gRPC reads the chunks on a thread of its own, which would swallow a file's errors and
+    could still be reading when the next try rewinds the file."""
+
+    def __init__(self, upload: Upload) -> None:
+        self._requests = upload.requests()
+        self._reading = threading.Lock()
+        self._failed_or_answered = threading.Event()
+        self._over = threading.Event()
+        self._error: Exception | None = None
+
+    def send(self, stub: Any, options: dict[str, Any]) -> Any:
+        future = stub.ProcessToolResult.future(self._stream(), **options)
+        try:
+            future.add_done_callback(lambda _: self._failed_or_answered.set())
+            self._failed_or_answered.wait()
+            if self._error:
+                raise self._error
+            return future.result()
+        finally:
+            future.cancel()
+            with self._reading:
+                self._over.set()
+
+    def _stream(self) -> Iterator[results_pb2.ProcessToolResultRequest]:
+        try:
+            while request := self._next():
+                yield request
+        except Exception as error:
+            self._error = error
+            self._failed_or_answered.set()
+            self._over.wait()  # ending the stream before the call is cancelled would store half a result
+
+    def _next(self) -> results_pb2.ProcessToolResultRequest | None:
+        with self._reading:
+            return None if self._over.is_set() else next(self._requests, None)
+
+
+def _download(call: Download, stream: Any) -> None:
+    offset = 0
+    try:
+        for response in stream:
+            offset = call.receive(response.chunk, offset)
+    finally:
+        stream.cancel()
