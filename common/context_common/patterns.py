@@ -1,0 +1,22 @@
+"""Regular expressions that come from models and policy files. RE2 runs them in linear time."""
+
+from typing import Any
+
+import re2
+
+Pattern = Any
+"""A compiled RE2 expression over UTF-8 bytes. The library has no types."""
+
+
+def compile_pattern(pattern: str, *, within_lines: bool = False) -> Pattern:
+    """`^` and `$` match at each line's ends. Raises ValueError with the cause."""
+    options = re2.Options()
+    options.log_errors = False  # it would write the user's pattern to stderr
+    options.never_capture = True
+    options.never_nl = within_lines
+    try:
+        re2.compile(pattern.encode(), options)  # alone first, so that an error quotes only what was written
+        return re2.compile(b"(?m)" + pattern.encode(), options)
+    except re2.error as error:
+        cause = error.args[0].decode(errors="replace")[:200]
+        raise ValueError(f"not an RE2 regular expression (no look-around or backreferences): {cause}") from None

@@ -1,0 +1,47 @@
+"""Makes the safe copy of a result: the only one that strategies, the summarizer and read-back see.
+
+Whole, valid JSON and JSON Lines are redacted by path (`documents`). In anything else the path to a value cannot be
+trusted, so every value under a path's last name is hidden, wherever it stands (`labels`, `tables`). Edits are made
+in place, and every other byte stays as it was.
+"""
+
+from functools import partial
+from typing import BinaryIO
+
+from context_common.policy.rules import Redact
+from context_common.redaction.documents import redact_whole, text_finders
+from context_common.redaction.edits import MARK, Rewriter
+from context_common.redaction.secrets import Secrets
+
+_LEAST_REACH_BYTES = 64 << 10
+
+
+def redact(source: BinaryIO, size: int, target: BinaryIO, rule: Redact, in_memory_bytes: int) -> bool:
+    """True if anything was hidden, in which case `target` holds the safe copy. Both files are left rewound."""
+    if not size or not (rule.fields or rule.patterns):
+        return False
+    secrets = Secrets.of(rule)
+    source.seek(0)
+    if size <= in_memory_bytes:
+        original = source.read()
+        safe = redact_whole(original, secrets)
+        target.write(safe)
+        hidden = safe != original
+    else:
+        hidden = _redact_in_pieces(source, target, secrets, max(in_memory_bytes // 8, _LEAST_REACH_BYTES))
+    source.seek(0)
+    target.seek(0)
+    return hidden
+
+
+def _redact_in_pieces(source: BinaryIO, target: BinaryIO, secrets: Secrets, reach: int) -> bool:
+    if secrets.everything:
+        target.write(MARK)
+        return True
+    rewriters = [Rewriter(finder, reach) for finder in text_finders(secrets)]
+    pieces = iter(partial(source.read, reach), b"")
+    for rewriter in rewriters:
+        pieces = rewriter.rewrite(pieces)
+    for piece in pieces:
+        target.write(piece)
+    return any(rewriter.changed for rewriter in rewriters)

@@ -1,0 +1,127 @@
+"""A rule's fields and patterns, compiled, and the spellings under which they are recognised."""
+
+import html
+import json
+import re
+from array import array
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import lru_cache
+
+from context_common.field_paths import FieldPath, Wildcard, parse_path
+from context_common.patterns import Pattern, compile_pattern
+from context_common.policy.rules import Redact
+from context_common.redaction.edits import MARK, Edit
+
+_SEPARATORS = str.maketrans("", "", "_- ")
+_ANCHOR = re.compile(r"(?<!\[)\^|\$|\\[Az]")
+# What a model reads through, and what noise removal would decode or strip. The backslashes double at each level
+# of JSON within JSON.
+_ESCAPE = re.compile(
+    rb"(?P<colour>(?:\x1b|\\{1,16}+u001[bB])\[[0-9;?]{0,40}[A-Za-z])"
+    rb"|(?P<json>\\{1,16}+(?:u[dD][89abAB][0-9a-fA-F]{2}\\{1,16}+u[0-9a-fA-F]{4}|u[0-9a-fA-F]{4}|[nrt/\"]))"
+    rb"|(?P<entity>&#?\w{2,8};)|(?:%|\\x)(?P<byte>[0-9a-fA-F]{2})"
+)
+
+
+def fold(name: str) -> str:
+    """`Card Number`, `cardNumber` and `card_number` are one name."""
+    return name.lower().translate(_SEPARATORS)
+
+
+class Secrets:
+    def __init__(self, rule: Redact) -> None:
+        paths = [parse_path(field) for field in rule.fields]
+        literals = [[fold(step) for step in path.steps if isinstance(step, str)] for path in paths]
+        self.everything = not all(literals)
+        """A path is all wildcards, so there is no name to look for."""
+        self.names = frozenset(name for steps in literals if steps for name in (steps[-1], "".join(steps)) if name)
+        """Each path's last name, and the whole path run together, as a flattened record has it."""
+        spellings = [_spellings(name) for name in sorted(self.names, key=len, reverse=True)]
+        self._name = compile_pattern(f"(?i){'|'.join(spellings)}") if spellings else None
+        self._paths = [_at_any_depth(path) for path in paths]
+        self.patterns: list[Pattern] = [compile_pattern(pattern) for pattern in rule.patterns]
+        self.anchored = any(_ANCHOR.search(pattern) for pattern in rule.patterns)
+        """A pattern may match a JSON string by itself, though not within the document's text."""
+
+    @staticmethod
+    @lru_cache(256)
+    def of(rule: Redact) -> "Secrets":
+        return Secrets(rule)
+
+    def is_name(self, label: str) -> bool:
+        folded = fold(label)
+        return not self.names.isdisjoint((folded, folded.replace(".", ""), *folded.split(".")))
+
+    def hides(self, keys: tuple[str, ...]) -> bool:
+        if not self.everything and not any(map(self.is_name, keys)):
+            return False
+        folded = [fold(key) for key in keys]
+        unflattened = [part for key in folded for part in key.split(".")]
+        return any(path.covers(folded) or path.covers(unflattened) for path in self._paths)
+
+    def find_name(self, text: bytes, start: int = 0) -> tuple[int, int] | None:
+        found = self._name.search(text, start) if self._name else None
+        return found.span() if found else None
+
+    def find_matches(self, text: bytes, start: int, stop: int) -> Iterator[Edit]:
+        """Each pattern is run alone, since in one alternation a short match would cut a longer one off."""
+        spans = sorted([*self._spans(text, start), *self._escaped_spans(text, start)])
+        at = 0
+        while at < len(spans) and spans[at][0] < stop:
+            begin, end = spans[at]
+            while at < len(spans) and spans[at][0] < end:
+                end = max(end, spans[at][1])
+                at += 1
+            yield begin, end, MARK
+
+    def _spans(self, text: bytes, start: int) -> list[tuple[int, int]]:
+        spans = (found.span() for pattern in self.patterns for found in pattern.finditer(text, start))
+        return [(begin, end) for begin, end in spans if begin < end]
+
+    def _escaped_spans(self, text: bytes, start: int) -> list[tuple[int, int]]:
+        """Matches in the text as it reads with its escapes decoded, at their offsets in the text as it is."""
+        if not self.patterns or not _ESCAPE.search(text, start):
+            return []
+        plain, at = bytearray(text[:start]), start
+        ends, shifts = array("q", [0]), array("q", [0])
+        for escape in _ESCAPE.finditer(text, start):
+            plain += text[at : escape.start()]
+            plain += _decoded(escape[0], escape.lastgroup)
+            at = escape.end()
+            ends.append(len(plain))
+            shifts.append(at - len(plain))
+
+        def raw(offset: int) -> int:
+            return offset + shifts[bisect_right(ends, offset) - 1]
+
+        return [(raw(begin), raw(end)) for begin, end in self._spans(bytes(plain + text[at:]), start)]
+
+
+@lru_cache(8192)
+def _decoded(escape: bytes, kind: str | None) -> bytes:
+    if kind == "colour":
+        return b""
+    if kind == "byte":
+        return bytes.fromhex(escape[-2:].decode())
+    if kind == "entity":
+        return html.unescape(escape.decode()).encode()
+    character: str = json.loads(b'"%s"' % re.sub(rb"\\+", rb"\\", escape))
+    return character.encode(errors="replace")
+
+
+def _at_any_depth(path: FieldPath) -> FieldPath:
+    """A wrapper, such as MCP's or a gateway's, must not take a field out of its path's reach."""
+    steps = (fold(step) if isinstance(step, str) else step for step in path.steps)
+    return FieldPath(path.text, (Wildcard.ANY_DEPTH, *steps))
+
+
+def _spellings(name: str) -> str:
+    """A pattern for a folded name, with any separators, and any character written as a JSON escape."""
+
+    def escaped(character: str) -> str:
+        units = character.encode("utf-16-be").hex(" ", 2).split()
+        return "".join(rf"\\+u{unit}" for unit in units)
+
+    either = (rf"(?:\x{{{ord(each):x}}}|{escaped(each)}|{escaped(each.upper())})" for each in name)
+    return r"(?:[-_ .]|\\+u00(?:5f|2d|20))?".join(either)
