@@ -1,0 +1,54 @@
+"""What an object store must do."""
+
+from pathlib import Path
+from typing import BinaryIO, Protocol
+
+from context_common.errors import Reason, Refusal
+
+DAY_SECONDS = 86_400
+ABANDONED_AFTER_SECONDS = 6 * 3600
+"""An unfinished write this old belongs to a process that died."""
+COPY_BYTES = 1 << 20
+
+_MOST_NAME_BYTES = 255
+_MOST_KEY_BYTES = 768
+
+
+class ObjectStore(Protocol):
+    """Every method raises STORAGE_UNAVAILABLE if the store fails or does not answer.
+
+    A key is names joined by slashes, none of them empty or starting with a dot. No key may be another's folder.
+    """
+
+    async def put(self, key: str, content: bytes | Path) -> None:
+        """Stores all of it or nothing. Putting a key again replaces the object and restarts its retention."""
+
+    async def get(self, key: str) -> bytes | None: ...
+
+    async def download(self, key: str, target: BinaryIO) -> bool:
+        """Writes the object to `target` in bounded memory. False if it is absent."""
+
+    async def exists(self, key: str) -> bool: ...
+
+    async def keys(self, prefix: str) -> list[str]:
+        """The keys that start with `prefix`, sorted."""
+
+    async def delete_prefix(self, prefix: str) -> None:
+        """Removes the objects whose keys start with `prefix`, which must not be empty."""
+
+    async def sweep(self, retention_days: int) -> None:
+        """Removes abandoned writes, and expired objects where the store does not do so itself."""
+
+    async def close(self) -> None: ...
+
+
+def checked_key(key: str) -> str:
+    plain = key.isprintable() and "\\" not in key and len(key.encode()) <= _MOST_KEY_BYTES
+    if not plain or any(name[:1] in ("", ".") or len(name.encode()) > _MOST_NAME_BYTES for name in key.split("/")):
+        raise Refusal(Reason.INVALID_ARGUMENT, f"{key[:80]!r} is not an object key")
+    return key
+
+
+def checked_prefix(prefix: str) -> str:
+    checked_key(prefix.removesuffix("/"))
+    return prefix
