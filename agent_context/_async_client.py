@@ -72,7 +72,7 @@ class AsyncSession(BaseSession):
         context: str | None = None,
         overflowed: bool = False,
     ) -> Turn:
-        return await self._run(self._core.sync(history, usage, pin, context, overflowed))
+        return await self._run(self._core.sync(self._core.history(history), usage, pin, context, overflowed))
 
     async def append(
         self, messages: Iterable[Any] = (), *, usage: Any = None, request_id: str | None = None, pin: Iterable[int] = ()

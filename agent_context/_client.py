@@ -85,7 +85,7 @@ class Session(BaseSession):
         overflowed: bool = False,
     ) -> Turn:
         """Like `assemble`, given the whole history: makes the session match it, and sends only what differs."""
-        return self._run(self._core.sync(history, usage, pin, context, overflowed))
+        return self._run(self._core.sync(self._core.history(history), usage, pin, context, overflowed))
 
     def append(
         self, messages: Iterable[Any] = (), *, usage: Any = None, request_id: str | None = None, pin: Iterable[int] = ()

@@ -25,7 +25,7 @@ def replayable(content: Content) -> Iterator[Chunks]:
     if isinstance(content, _IN_MEMORY):
         yield partial(_split, content)
     elif _is_seekable_binary(content):
-        yield partial(_read_from, content, content.tell())  # type: ignore[union-attr]
+        yield partial(_read_from, content, content.tell())  # type: ignore[attr-defined]
     else:
         with tempfile.SpooledTemporaryFile(CHUNK_BYTES) as spool:
             _copy(_pieces(content), spool)

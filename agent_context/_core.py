@@ -42,32 +42,35 @@ class SessionCore:
         self.state.configure(to_fields(settings))
 
     def assemble(
-        self, messages: Any, usage: Any, request_id: str | None, pin: Iterable[int], context: str | None, over: bool
+        self,
+        messages: Any,
+        usage: Any,
+        request_id: str | None,
+        pin: Iterable[int],
+        context: str | None,
+        overflowed: bool,
     ) -> Operation[Turn]:
-        return self._assemble(self._draft(messages, usage, request_id, pin), context, over)
+        return self._assemble(self._draft(messages, usage, request_id, pin), context, overflowed)
 
     def append(self, messages: Any, usage: Any, request_id: str | None, pin: Iterable[int]) -> Operation[Appended]:
         return self._append(self._draft(messages, usage, request_id, pin))
 
     def rewind(self, count: int) -> Operation[Appended]:
         known = self.state.known
-        if known.count is None:
+        if known.length is None:
             known = yield from self._look()
-        if not 0 <= count <= (known.count or 0):
-            raise ContextError(Reason.INVALID_ARGUMENT, f"cannot discard {count} of {known.count} messages")
-        return (yield from self._append(Draft(known, rewind_to=(known.count or 0) - count)))
+        if not 0 <= count <= (known.length or 0):
+            raise ContextError(Reason.INVALID_ARGUMENT, f"cannot discard {count} of {known.length} messages")
+        return (yield from self._append(Draft(known, rewind_to=(known.length or 0) - count)))
+
+    def history(self, items: Any, convert: Convert = messages_of) -> History:
+        history = self._history = self._history.updated(as_list(items), convert)
+        return history
 
     def sync(
-        self,
-        items: Any,
-        usage: Any,
-        pin: Iterable[int],
-        context: str | None,
-        over: bool,
-        convert: Convert = messages_of,
+        self, history: History, usage: Any, pin: Iterable[int], context: str | None, overflowed: bool
     ) -> Operation[Turn]:
         """Writes on the assumption that the log is as last seen, and looks at it only when that proves wrong."""
-        history = self._history = self._history.updated(as_list(items), convert)
         pins, usage_json = _pinned(pin, history.starts), _usage_json(usage)
         known, overtaken = self.state.known, False
         for _ in range(_SYNC_TRIES):
@@ -77,7 +80,7 @@ class SessionCore:
             # Usage describes a request of the log's, so a new log has no use for it.
             draft = _catching_up(known, history, pins, usage_json if known.head else "")
             try:
-                turn = yield from self._assemble(draft, context, over and bool(known.head))
+                turn = yield from self._assemble(draft, context, overflowed and bool(known.head))
             except ContextError as error:
                 if error.reason is Reason.SESSION_LOST:
                     self.state.forget()
@@ -87,7 +90,7 @@ class SessionCore:
                 if not draft.surprised:
                     turn.overtaken = overtaken
                     return turn
-                overtaken, usage_json, over = True, "", False  # those two were stored, and count once
+                overtaken, usage_json, overflowed = True, "", False  # those two were stored, and count once
             known = Known()
         raise ContextError(Reason.OVERLOADED, "other callers keep writing to this session", retryable=True)
 
@@ -191,7 +194,7 @@ def _catching_up(known: Known, history: History, pins: Sequence[int], usage_json
     same = shared_length(known.digests or [], history.digests)
     messages = history.messages[same:]
     pin = [index - same for index in pins if index >= same]
-    rewind_to = same if same != known.count else None
+    rewind_to = same if same != known.length else None
     return Draft(known, messages, list(map(encode, messages)), pin, usage_json, rewind_to=rewind_to)
 
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from functools import cache
 from typing import Any
 
 import msgspec
@@ -53,13 +52,10 @@ def well_formed(text: str) -> str:
 
 
 def is_sdk_object(value: object) -> bool:
-    return _is_sdk_class(type(value))
-
-
-@cache
-def _is_sdk_class(cls: type) -> bool:
-    packages = {base.__module__.partition(".")[0] for base in cls.__mro__}
-    return "pydantic" in packages and not packages.isdisjoint(("openai", "anthropic"))
+    if not hasattr(value, "__pydantic_extra__"):
+        return False
+    packages = {base.__module__.partition(".")[0] for base in type(value).__mro__}
+    return not packages.isdisjoint(("openai", "anthropic"))
 
 
 def _plain(value: Any) -> Any:

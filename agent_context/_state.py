@@ -25,7 +25,8 @@ class Known(NamedTuple):
     """The log as it was last seen."""
 
     head: str = ""
-    count: int | None = None
+    length: int | None = None
+    """How many of the caller's messages it holds."""
     digests: list[bytes] | None = None
     """Of each message in it. Kept only once `sync` has been used."""
     unchecked: bool = False
@@ -116,7 +117,7 @@ class State:
     def written(self, draft: Draft, position: session_pb2.Position) -> bool:
         """Takes in a write's outcome, and returns whether it was overtaken."""
         before, count = draft.known, position.message_count
-        kept = before.count if draft.rewind_to is None else draft.rewind_to
+        kept = before.length if draft.rewind_to is None else draft.rewind_to
         draft.surprised = position.overtaken or (kept is not None and count != kept + len(draft.texts))
         digests = None
         if before.digests is not None and not draft.surprised:
@@ -127,7 +128,7 @@ class State:
             self._sent(draft)
             # Heads are opaque, so of two writes that overlapped, the later is the one that saw more messages.
             now = self.known
-            if now is before or (now.head and (now.count == before.count or count > (now.count or 0))):
+            if now is before or (now.head and (now.length == before.length or count > (now.length or 0))):
                 self.known = Known(position.head, count, digests)
         return position.overtaken or (draft.surprised and before.unchecked)
 

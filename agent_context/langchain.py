@@ -1,0 +1,157 @@
+"""Middleware for LangChain's `create_agent`. Needs the `langchain` extra."""
+
+import threading
+from collections.abc import Awaitable, Callable
+from typing import Any, Unpack
+
+from cachetools import LRUCache
+
+try:
+    from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+    from langchain_core.exceptions import ContextOverflowError
+    from langchain_core.messages import AIMessage, SystemMessage
+    from langchain_core.tools import StructuredTool
+    from langgraph.config import get_config
+except ModuleNotFoundError as error:
+    error.add_note("Install it with: pip install 'agent-context-server[langchain]'")
+    raise
+
+from agent_context._adapter import OVERFLOW_RETRIES, READ_TOOL_DESCRIPTION, READ_TOOL_PARAMETERS, Link
+from agent_context._async_client import AsyncClient, AsyncSession
+from agent_context._calls import Operation
+from agent_context._client import Client, Session
+from agent_context._errors import ContextError, Reason
+from agent_context._langchain_formats import format_for, usage_of
+from agent_context._replies import READ_TOOL
+from agent_context._settings import Settings, to_fields
+
+__all__ = ["ContextMiddleware"]
+
+# A thread that drops out costs one more call on its next turn, and nothing else.
+_REMEMBERED_THREADS = 256
+
+
+class ContextMiddleware(AgentMiddleware[Any, Any]):
+    """Has the server build each model request. The agent's own state keeps the whole history, untouched.
+
+    Give it a session, or a client to use each run's `thread_id` as the session id. The model's name, the system
+    prompt and the tools are read from the agent; `settings` are those of `Client.session`. List it last.
+    """
+
+    def __init__(self, source: Session | AsyncSession | Client | AsyncClient, **settings: Unpack[Settings]) -> None:
+        super().__init__()
+        if isinstance(source, Client | AsyncClient):
+            self._source: Link | Client | AsyncClient = source
+            given = to_fields(settings)
+        else:
+            source.configure(**settings)
+            self._source = Link(source)
+            given = self._source.given
+        self._settings = settings
+        self._links: LRUCache[str, Link] = LRUCache(_REMEMBERED_THREADS)
+        self._lock = threading.Lock()
+        self.tools = [self._read_tool()] if given.get("read_tool", True) else []
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        call = _ModelCall(self._link(), request)
+        while True:
+            try:
+                response = handler(call.link.run(call.assemble()))
+            except ContextOverflowError:
+                if not call.may_retry():
+                    raise
+            else:
+                call.link.run(call.report(response))
+                return response
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
+    ) -> ModelResponse[Any]:
+        call = _ModelCall(self._link(), request)
+        while True:
+            try:
+                response = await handler(await call.link.arun(call.assemble()))
+            except ContextOverflowError:
+                if not call.may_retry():
+                    raise
+            else:
+                await call.link.arun(call.report(response))
+                return response
+
+    def _link(self) -> Link:
+        if isinstance(self._source, Link):
+            return self._source
+        thread_id = get_config().get("configurable", {}).get("thread_id")
+        if thread_id is None:
+            problem = 'ContextMiddleware(client) needs a thread id: pass config={"configurable": {"thread_id": ...}}'
+            raise ContextError(Reason.INVALID_ARGUMENT, problem)
+        with self._lock:
+            if (session_id := str(thread_id)) not in self._links:
+                self._links[session_id] = Link(self._source.session(session_id, **self._settings))
+            return self._links[session_id]
+
+    def _read_tool(self) -> StructuredTool:
+        def read(**arguments: Any) -> str:
+            link = self._link()
+            return link.run(link.read_back(arguments))
+
+        async def aread(**arguments: Any) -> str:
+            link = self._link()
+            return await link.arun(link.read_back(arguments))
+
+        return StructuredTool(
+            name=READ_TOOL,
+            description=READ_TOOL_DESCRIPTION,
+            args_schema=READ_TOOL_PARAMETERS,
+            func=read,
+            coroutine=aread,
+        )
+
+
+class _ModelCall:
+    def __init__(self, link: Link, request: ModelRequest[Any]) -> None:
+        self.link = link
+        self._request = request
+        self._format = format_for(request.model, link.given.get("format"))
+        self._overflows = 0
+
+    def assemble(self) -> Operation[ModelRequest[Any]]:
+        request, tools = self._request, self._tools()
+        self.link.configure(
+            format=self._format.name,
+            model=_first_set(request.model, "model_name", "model", "model_id", "deployment_name"),
+            system=request.system_message and self._format.system(request.system_message),
+            tools=[self._format.tool(tool) for tool in tools],
+            params={"max_tokens": self._max_tokens(), "thinking": _first_set(request.model, "thinking")},
+        )
+        history = self.link.history(request.messages, self._format.message)
+        turn = yield from self.link.sync(history, overflowed=self._overflows > 0)
+        messages: list[Any] = self._format.restore(turn.request, history, request.messages)
+        system = messages.pop(0) if messages and isinstance(messages[0], SystemMessage) else None
+        if system and request.system_message and system.content == request.system_message.text:
+            system = request.system_message  # with whatever its blocks carry besides text
+        return request.override(system_message=system, messages=messages, tools=tools)
+
+    def may_retry(self) -> bool:
+        self._overflows += 1
+        return self._overflows <= OVERFLOW_RETRIES
+
+    def report(self, response: ModelResponse[Any]) -> Operation[None]:
+        usage = next((message.usage_metadata for message in response.result if isinstance(message, AIMessage)), None)
+        return self.link.report(usage_of(usage) if usage else None)
+
+    def _tools(self) -> list[Any]:
+        """An agent without tools of its own may have a model that cannot call any."""
+        tools = self._request.tools
+        only_ours = all(getattr(tool, "name", None) == READ_TOOL for tool in tools)
+        return [] if only_ours and not self.link.given.get("read_tool") else tools
+
+    def _max_tokens(self) -> Any:
+        request = self._request
+        return request.model_settings.get("max_tokens") or _first_set(request.model, "max_tokens", "max_output_tokens")
+
+
+def _first_set(model: object, *names: str) -> Any:
+    return next((value for name in names if (value := getattr(model, name, None))), None)

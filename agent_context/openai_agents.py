@@ -1,0 +1,126 @@
+"""A model for the OpenAI Agents SDK. Needs the `openai-agents` extra."""
+
+from collections.abc import AsyncIterator
+from typing import Any
+
+try:
+    from agents import FunctionTool, ItemHelpers, Model, ModelResponse, ModelSettings, MultiProvider
+    from agents.items import TResponseStreamEvent
+    from agents.models.default_models import get_default_model
+    from agents.models.openai_responses import Converter
+    from openai import BadRequestError
+except ModuleNotFoundError as error:
+    error.add_note("Install it with: pip install 'agent-context-server[openai-agents]'")
+    raise
+
+from agent_context._adapter import OVERFLOW_RETRIES, READ_TOOL_DESCRIPTION, READ_TOOL_PARAMETERS, Link
+from agent_context._async_client import AsyncSession
+from agent_context._client import Session
+from agent_context._errors import ContextError, Reason
+from agent_context._json import Json, loads, to_plain
+from agent_context._replies import READ_TOOL
+
+__all__ = ["ContextModel"]
+
+# The positional parameters of `Model.get_response` and `Model.stream_response`. Callers pass them either way.
+_PARAMETERS = ("system_instructions", "input", "model_settings", "tools", "output_schema", "handoffs", "tracing")
+
+
+class ContextModel(Model):
+    """Wraps an agent's model, so that the server builds each of its requests from the run's whole history.
+
+    `model` is a `Model` or a name; by default, the session's model. List `read_tool` among the agent's tools.
+    """
+
+    def __init__(self, session: Session | AsyncSession, model: Model | str | None = None) -> None:
+        self._link = Link(session)
+        if not isinstance(model, Model):
+            model = MultiProvider().get_model(model or self._link.given.get("model") or get_default_model())
+        self._inner = model
+        self.model: str | None = getattr(model, "model", None)
+        self.read_tool = FunctionTool(
+            READ_TOOL, READ_TOOL_DESCRIPTION, READ_TOOL_PARAMETERS, self._read, strict_json_schema=False
+        )
+
+    async def get_response(self, *args: Any, **kwargs: Any) -> ModelResponse:
+        call, overflows = dict(zip(_PARAMETERS, args, strict=False)) | kwargs, 0
+        while True:
+            try:
+                response = await self._inner.get_response(**await self._assembled(call, overflows > 0))
+            except BadRequestError as error:
+                if not _is_overflow(error) or (overflows := overflows + 1) > OVERFLOW_RETRIES:
+                    raise
+            else:
+                await self._report(response.usage)
+                return response
+
+    async def stream_response(self, *args: Any, **kwargs: Any) -> AsyncIterator[TResponseStreamEvent]:
+        call, overflows, started = dict(zip(_PARAMETERS, args, strict=False)) | kwargs, 0, False
+        while True:
+            events: Any = self._inner.stream_response(**await self._assembled(call, overflows > 0))
+            try:
+                async for event in events:
+                    started = True
+                    if event.type == "response.completed":  # before it is passed on, as the runner may stop there
+                        await self._report(event.response.usage)
+                    yield event
+                return
+            except BadRequestError as error:
+                if started or not _is_overflow(error) or (overflows := overflows + 1) > OVERFLOW_RETRIES:
+                    raise
+            finally:
+                if hasattr(events, "aclose"):
+                    await events.aclose()
+
+    def get_default_model_settings(self) -> ModelSettings | None:
+        return self._inner.get_default_model_settings()
+
+    def get_retry_advice(self, request: Any) -> Any:
+        return self._inner.get_retry_advice(request)
+
+    async def close(self) -> None:
+        await self._inner.close()
+
+    def _get_request_settings(self, settings: ModelSettings, **details: Any) -> ModelSettings:
+        return self._inner._get_request_settings(settings, **details)
+
+    async def _cleanup_on_run_end(self, owner: object) -> None:
+        await self._inner._cleanup_on_run_end(owner)
+
+    async def _assembled(self, call: Json, overflowed: bool) -> Json:
+        if call.get("previous_response_id") or call.get("conversation_id"):
+            problem = (
+                "previous_response_id and conversation_id keep the history at OpenAI, where it cannot be compacted"
+            )
+            raise ContextError(Reason.INVALID_ARGUMENT, f"{problem}. Pass the history, or an Agents SDK session")
+        self._link.configure(
+            format="openai_responses",
+            model=self.model,
+            system=call["system_instructions"],
+            tools=Converter.convert_tools(call["tools"], call["handoffs"], model=self.model).tools,
+            params={
+                "max_output_tokens": call["model_settings"].max_tokens,
+                "text": Converter.get_response_format(call["output_schema"]) or None,
+            },
+        )
+        history = self._link.history(ItemHelpers.input_to_new_input_list(call["input"]))
+        request = (await self._link.arun(self._link.sync(history, overflowed))).request
+        return call | {"system_instructions": request.get("instructions"), "input": to_plain(request["input"], "input")}
+
+    async def _report(self, usage: Any) -> None:
+        if usage and usage.input_tokens:
+            counts = {name: getattr(usage, name) for name in ("input_tokens", "output_tokens", "input_tokens_details")}
+            await self._link.arun(self._link.report(counts))
+
+    async def _read(self, _context: object, arguments: str) -> str:
+        try:
+            given = loads(arguments)
+        except ValueError:
+            given = None
+        if not isinstance(given, dict):
+            return "Error: the arguments must be a JSON object"
+        return await self._link.arun(self._link.read_back(given))
+
+
+def _is_overflow(error: BadRequestError) -> bool:
+    return error.code == "context_length_exceeded" or "maximum context length" in error.message
