@@ -1,0 +1,67 @@
+# The first Python on PATH that is new enough. Choose another with `make run PYTHON=/path/to/python`.
+NEW_ENOUGH = -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
+PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11 python; do \
+	$$p $(NEW_ENOUGH) && echo $$p && exit; done; echo python3)
+
+BIN = .venv/bin
+INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
+export PATH := $(PATH):$(CURDIR)/.tools/bin
+
+# Long commands start with exec, so that a signal to make reaches them and not a shell in between.
+
+.PHONY: help run test lint format bench stubs baseline constraints set-up tools
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+
+run: .venv/.run ## Start both services on the embedded stores; ARGS="--port 50100" adds flags
+	@exec $(BIN)/agent-context serve $(ARGS)
+
+test: set-up ## Run the tests; ARGS="tests/stores" picks some
+	exec $(BIN)/pytest -n 2 --dist loadfile -ra $(ARGS)
+
+lint: .venv/.dev ## Check style, types and the import rules
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/.dev ## Fix what ruff can
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+bench: set-up ## Run the benchmarks
+	exec $(BIN)/python -m benchmarks $(ARGS)
+
+stubs: .venv/.dev ## Regenerate the Python stubs after a change in proto/
+	$(BIN)/python scripts/generate_stubs.py
+
+baseline: tools ## At a release, record the contract that later versions must not break
+	env buf build proto --exclude-source-info --output proto/baseline.binpb
+
+constraints: .venv/.created ## Pin every dependency at its newest allowed version
+	$(INSTALL) uv
+	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --upgrade \
+		--quiet --no-header --no-annotate --output-file constraints.txt
+
+set-up: .venv/.dev tools ## Install all that the tests need, without running them
+
+tools: .venv/.created ## Install Redis, MinIO and the other programs that tests use, if they are not on PATH
+	@exec $(BIN)/python scripts/install_tools.py
+
+.venv/.created:
+	@$(PYTHON) $(NEW_ENOUGH) || { \
+		echo "Python 3.11 or newer is needed, but $(PYTHON) is $$($(PYTHON) --version 2>/dev/null || echo missing or older)."; \
+		echo "Install one, or name it: make $(MAKECMDGOALS) PYTHON=/path/to/python3.11"; exit 1; } >&2
+	exec $(PYTHON) -m venv .venv
+	@touch $@
+
+.venv/.run: .venv/.created pyproject.toml constraints.txt
+	@echo "Installing into .venv; this happens once."
+	@exec $(INSTALL) --constraint constraints.txt --editable .
+	@touch $@
+
+.venv/.dev: .venv/.created pyproject.toml constraints.txt
+	@echo "Installing the development dependencies into .venv; this happens once."
+	@exec $(INSTALL) --constraint constraints.txt --editable '.[dev]'
+	@touch $@ .venv/.run
