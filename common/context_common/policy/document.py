@@ -30,13 +30,13 @@ class ToolEntry(ToolRule):
 class Scope(_Section):
     """What a file says for one tenant, or for all."""
 
-    tools: dict[str, ToolEntry] = {}
+    tools: dict[str, ToolEntry] = Field(default_factory=dict)
     """Rules, by tool name or pattern."""
     strict: bool | None = None
     """Tools without a rule pass only their ids, status, errors and short values. Off unless set."""
-    profiles: dict[str, Profile] = {}
+    profiles: dict[str, Profile] = Field(default_factory=dict)
     """Changes to the built-in profiles, and new ones, by name."""
-    models: dict[str, ModelOverride] = {}
+    models: dict[str, ModelOverride] = Field(default_factory=dict)
     """Windows and prices, by model name or pattern."""
 
 
@@ -45,7 +45,7 @@ class Document(Scope):
 
     version: Literal[1] = 1
     """The version of the file format."""
-    tenants: dict[str, Scope] = {}
+    tenants: dict[str, Scope] = Field(default_factory=dict)
     """`tools`, `strict`, `profiles` and `models` for some tenants only, by tenant name or pattern."""
 
     def scopes(self) -> list[tuple[str, Scope]]:

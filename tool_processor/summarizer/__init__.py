@@ -1,0 +1,77 @@
+"""Summaries by a model behind any OpenAI-compatible endpoint. Every failure gives None, and the caller uses rules."""
+
+import asyncio
+from collections.abc import Awaitable, Sequence
+
+import structlog
+
+from context_common.tokens import DEFAULT_ENCODING, Encoding, count_tokens
+from tool_processor.job import Job
+from tool_processor.summarizer.chat import Chat, Unusable
+from tool_processor.summarizer.checks import invents
+from tool_processor.summarizer.plans import Plan, frame_result, plan_history, plan_result
+
+_log = structlog.get_logger()
+
+
+class Summarizer:
+    """`timeout` bounds a whole summary, with its wait for one of the `concurrency` places."""
+
+    def __init__(
+        self, url: str, model: str, api_key: str = "", window: int = 8192, timeout: float = 20.0, concurrency: int = 4
+    ) -> None:
+        self._chat = Chat(url, model, api_key, concurrency)
+        self._window = window
+        self._timeout = timeout
+
+    async def summarize_result(self, text: str, job: Job) -> str | None:
+        """The whole text for the model: label, error lines, summary and pointer, within `job.budget`."""
+        return await self._or_none("result", self._result(text, job))
+
+    async def summarize_history(self, task: str, previous: str, messages: Sequence[str], max_tokens: int) -> str | None:
+        """`previous`, brought up to date with `messages`."""
+        return await self._or_none("history", self._history(task, previous, messages, max_tokens))
+
+    async def close(self) -> None:
+        await self._chat.close()
+
+    async def _or_none(self, kind: str, summary: Awaitable[str]) -> str | None:
+        try:
+            async with asyncio.timeout(self._timeout):
+                return await summary
+        except Exception as error:
+            # Only our own words are logged: a provider's or a library's may quote the content.
+            cause = str(error) if isinstance(error, Unusable) else type(error).__name__
+            _log.warning("summary_not_used", kind=kind, cause=cause)
+            return None
+
+    async def _result(self, text: str, job: Job) -> str:
+        plan, errors = await asyncio.to_thread(plan_result, text, job, self._window)
+        summary = frame_result(await self._write(plan), errors, plan.share_read, job)
+        return _within(summary, job.budget, job.encoding)
+
+    async def _history(self, task: str, previous: str, messages: Sequence[str], max_tokens: int) -> str:
+        plan = await asyncio.to_thread(plan_history, task, previous, messages, max_tokens, self._window)
+        return _within(await self._write(plan), max_tokens, DEFAULT_ENCODING)
+
+    async def _write(self, plan: Plan) -> str:
+        """One call if the input fits. Otherwise notes on each chunk, side by side, and one call to join them."""
+        material = plan.chunks[0] if len(plan.chunks) == 1 else plan.joined(await self._notes(plan))
+        summary = await self._chat.complete(plan.final_call(material))
+        if await asyncio.to_thread(invents, summary, plan.source()):
+            raise Unusable("it has an id or figure that the source lacks")
+        return summary
+
+    async def _notes(self, plan: Plan) -> list[str]:
+        calls = [asyncio.create_task(self._chat.complete(plan.note_call(chunk))) for chunk in plan.chunks]
+        try:
+            return await asyncio.gather(*calls)
+        finally:
+            for call in calls:
+                call.cancel()
+
+
+def _within(summary: str, budget: int, encoding: Encoding) -> str:
+    if count_tokens(summary, encoding) > budget:
+        raise Unusable("it is over budget")
+    return summary
