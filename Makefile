@@ -41,8 +41,8 @@ baseline: tools ## At a release, record the contract that later versions must no
 
 constraints: .venv/.created ## Pin every dependency at its newest allowed version
 	$(INSTALL) uv
-	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --upgrade \
-		--quiet --no-header --no-annotate --output-file constraints.txt
+	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --fork-strategy fewest \
+		--upgrade --quiet --no-header --no-annotate --output-file constraints.txt
 
 set-up: .venv/.dev tools ## Install all that the tests need, without running them
 

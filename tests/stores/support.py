@@ -1,6 +1,7 @@
+import asyncio
 import hashlib
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -33,3 +34,11 @@ async def fill(store, owner, count, *, snapshots=(), record=b"record"):
         rows.append(row)
         head = row.head
     return rows
+
+
+async def eventually(attempt, failure=Refusal):
+    async with asyncio.timeout(30):
+        while True:
+            with suppress(failure):
+                return await attempt()
+            await asyncio.sleep(0.05)

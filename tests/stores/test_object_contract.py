@@ -10,15 +10,6 @@ import pytest
 from context_common.errors import Reason
 from context_common.objects import DirectoryStore, S3Store
 from tests.stores.support import refused
-from tests.support.servers import MinioServer
-
-
-@pytest.fixture(scope="module")
-def minio(tmp_path_factory):
-    with MinioServer(tmp_path_factory.mktemp("minio")) as server, pytest.MonkeyPatch.context() as patch:
-        for name, value in server.env.items():
-            patch.setenv(name, value)
-        yield server
 
 
 @pytest.fixture(params=["directory", "s3"])

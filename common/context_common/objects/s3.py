@@ -4,6 +4,7 @@ boto3 is imported on first use, so that a server on the embedded stores never pa
 """
 
 import asyncio
+import io
 import shutil
 import threading
 import time
@@ -61,8 +62,8 @@ class S3Store:
             if isinstance(content, Path) and content.stat().st_size >= _PART_BYTES:
                 client.upload_file(str(content), self._bucket, name, ExtraArgs=dict(self._encryption))
             else:
-                body = content.read_bytes() if isinstance(content, Path) else content
-                client.put_object(Bucket=self._bucket, Key=name, Body=body, **self._encryption)
+                with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as body:
+                    client.put_object(Bucket=self._bucket, Key=name, Body=body, **self._encryption)
 
         await self._call(put)
 
