@@ -1,5 +1,7 @@
 """The three provider formats, behind the `Format` protocol of `base`."""
 
+from itertools import takewhile
+
 from assembly_service.formats.anthropic_messages import AnthropicMessages
 from assembly_service.formats.base import Envelope, Format
 from assembly_service.formats.openai_chat import OpenAIChat
@@ -29,4 +31,7 @@ def split_request(fmt: Format, request: Json) -> tuple[Envelope, list[Json]]:
     if not isinstance(messages, list) or not all(isinstance(message, dict) for message in messages):
         problem = f"a request in the {fmt.name} format needs `{fmt.messages_key}`, a list of objects"
         raise Refusal(Reason.INVALID_ARGUMENT, problem)
-    return Envelope({key: value for key, value in request.items() if key != fmt.messages_key}), messages
+    fields = {key: value for key, value in request.items() if key != fmt.messages_key}
+    opening = takewhile(lambda message: message.get("role") in ("system", "developer"), messages)
+    lead = () if fmt.name == "anthropic_messages" else tuple(opening)
+    return Envelope(fields, lead), messages[len(lead) :]

@@ -22,7 +22,7 @@ READ_TOOL_SCHEMA: Json = {
 
 _ROLES: dict[str, Role] = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 # The SDK's output models dump these as null, and the API takes none of them as null on every kind of item.
-_NULLS = ("id", "status", "content", "namespace", "caller", "created_by", "async_", "action", "actions")
+_NULLS = ("id", "content", "namespace", "caller", "created_by", "async_", "action", "actions")
 _HELD_BY_PROVIDER = "leaves part of the history with the provider, where it can be neither counted nor compacted"
 _LONGEST_CALL_ID = 64
 
@@ -40,7 +40,8 @@ class OpenAIResponses(OpenAIFormat):
             raise invalid("an item's `type` must be a string")
         if kind == "item_reference" or (message.keys() <= {"id", "type"} and kind == "message" and "id" in message):
             raise invalid(f"an item_reference {_HELD_BY_PROVIDER}: send the item itself")
-        item = content.without(content.without_nulls(message, _NULLS), ("parsed_arguments",))
+        item = message if kind == "function_call" else content.without_nulls(message, ("status",))
+        item = content.without(content.without_nulls(item, _NULLS), ("parsed_arguments",))
         if kind == "message":
             return _accept_message(item)
         if items.is_call(item):

@@ -1,11 +1,32 @@
-"""Windows and prices, from the data bundled with genai-prices."""
+"""Windows and prices, from the data bundled with genai-prices. Nothing is fetched."""
 
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import lru_cache
+from typing import Any
 
 from genai_prices.data_snapshot import get_snapshot
+from genai_prices.types import ModelInfo, TieredPrices
 
+from assembly_service.formats.anthropic_messages import DEFAULT_MAX_TOKENS
+from assembly_service.formats.claude import claude_version
+from assembly_service.meter.tokenizers import bare_name
 from context_common.policy.rules import ModelOverride
+
+_LONGEST_NAME = 200
+# Makers without an entry of their own, such as Qwen's, are listed under hosts.
+_HOSTS = ("aws", "openrouter")
+_WINDOWS = {
+    r"gemini-(2\.5|[3-9])[.0-9]*-(pro|flash)(-preview)?[-0-9]*$": 1_048_576,
+    r"gpt-4\.5|gpt-4o|gpt-chat-latest|gpt-5[.0-9]*-chat": 128_000,
+    r"gpt-3\.5": 16_385,
+    r"kimi-k2|qwen-(plus|turbo|flash)|qwen3-max": 131_072,
+    r"qwen-max": 32_768,
+}
+# GPT-5 models with this window keep 128,000 of it for output, whatever limit the caller sets.
+_SPLIT_WINDOW, _SPLIT_WINDOW_INPUT = 400_000, 272_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,8 +43,59 @@ class ModelFacts:
 
 @lru_cache(maxsize=256)
 def model_facts(model: str, override: ModelOverride | None = None) -> ModelFacts:
-    try:
-        window = get_snapshot().find_provider_model(model, None, None, None)[1].context_window
-    except LookupError:
-        window = None
-    return ModelFacts((override and override.window) or window, 4096, None, 0.1, 1.25)
+    given = override or ModelOverride()
+    listings = list(_listings(model[:_LONGEST_NAME].strip().lower()))
+    window = given.window or _window(model, listings)
+    price, read, write = _prices(model, listings)
+    # Anthropic requests carry the default limit, so all of it must be free.
+    reserve = DEFAULT_MAX_TOKENS if claude_version(model) or not window else min(DEFAULT_MAX_TOKENS, window // 8)
+    return ModelFacts(
+        window,
+        reserve,
+        price if given.input_price is None else given.input_price,
+        read if given.cache_read is None else given.cache_read,
+        write if given.cache_write is None else given.cache_write,
+    )
+
+
+def _listings(model: str) -> Iterator[ModelInfo]:
+    """The maker's own entry first. The snapshot's look-up is avoided, as it remembers every name for ever."""
+    providers = get_snapshot().providers
+    for name in dict.fromkeys(_spellings(model)):
+        for maker in providers:
+            if maker.model_match and maker.model_match.is_match(name):
+                yield from filter(None, [maker.find_model(name, all_providers=providers)])
+                break
+    for host in providers:
+        if host.id in _HOSTS:
+            yield from filter(None, [host.find_model(model, all_providers=providers)])
+
+
+def _spellings(model: str) -> Iterator[str]:
+    yield model
+    name = bare_name(model)
+    yield name
+    # Bedrock's us.anthropic.NAME-v1:0, Vertex's NAME@date, LangChain's anthropic:NAME, a fine-tune's NAME:owner
+    name = re.sub(r"^(?:[a-z-]+[.:])+(?=[a-z])|(?:-v[0-9])?[:@].*$", "", name)
+    yield name.replace(".", "-") if "claude" in name else name
+    yield re.sub(r"-(latest|20[0-9]{2}-?[0-9]{2}-?[0-9]{2})$", "", name)
+
+
+def _window(model: str, listings: list[ModelInfo]) -> int | None:
+    name = bare_name(model)
+    filled = (window for pattern, window in _WINDOWS.items() if re.match(pattern, name))
+    window = next(filled, None) or next((each.context_window for each in listings if each.context_window), None)
+    return _SPLIT_WINDOW_INPUT if window == _SPLIT_WINDOW and name.startswith("gpt-5") else window
+
+
+def _prices(model: str, listings: list[ModelInfo]) -> tuple[float | None, float, float]:
+    prices = listings[0].get_prices(datetime.now(UTC)) if listings else None
+    price, read, write = (_base(getattr(prices, f"{key}_mtok", None)) for key in ("input", "cache_read", "cache_write"))
+    if not price:
+        # A server of one's own also reuses a prefix, and is repaid in time instead of money.
+        return price, 0.1, 1.25 if claude_version(model) else 1.0
+    return price, 1.0 if read is None else round(read / price, 4), round((write or price) / price, 4)
+
+
+def _base(price: Any) -> float | None:
+    return None if price is None else float(price.base if isinstance(price, TieredPrices) else price)

@@ -123,7 +123,7 @@ def _responses(request):
     waiting, used = {}, set()
     for at, item in enumerate(items):
         kind, where = item.get("type") or "message", f"item {at}"
-        _need(item.get("status", "") is not None, f"{where}: null status")
+        _need(kind == "function_call" or item.get("status", "") is not None, f"{where}: null status")
         if kind == "message":
             _responses_message(item, where)
             _need(item["role"] == "assistant" or not waiting, f"{where}: calls {list(waiting)} are unanswered")

@@ -1,0 +1,85 @@
+"""What images, files and audio cost. Only inline data is ever read: nothing is fetched."""
+
+import base64
+import io
+import math
+import re
+import struct
+from typing import Any
+
+import imagesize
+
+from assembly_service.formats.claude import claude_version
+from assembly_service.meter.tokenizers import bare_name, tokenizer_for
+
+Size = tuple[int, int]
+
+_HEADER_CHARS = 400_000
+_IMAGE_MAGIC = (b"\x89PNG", b"\xff\xd8", b"GIF8", b"RIFF")
+_PAGE_TOKENS = 3000
+_PAGE_BYTES = 50_000
+_UNSEEN_FILE_TOKENS = 10_000
+_AUDIO_CHARS_PER_TOKEN = 500
+_PATCH_MULTIPLIERS = {"nano": 2.46, "o4-mini": 1.72, "mini": 1.62}
+
+
+def image_tokens(model: str, data: Any, detail: Any = None) -> int:
+    """`data` is base64 or a URL. An image whose size cannot be read costs the most that the model's rule allows."""
+    size, name = _image_size(data), bare_name(model)
+    if version := claude_version(model):
+        return _patches(size, 28, 4784 if version >= (4, 7) else 1600)
+    if not tokenizer_for(model).exact:
+        return max(_tiles(size), _patches(size, 28, 16_384 if size else 4784))
+    if re.match(r"gpt-(4\.1|5[.0-9]*)-(mini|nano)|o4-mini", name):
+        return math.ceil(_patches(size, 32, 1536) * next(m for key, m in _PATCH_MULTIPLIERS.items() if key in name))
+    if re.match(r"gpt-(5\.[2-9]|[6-9])", name):
+        return math.ceil(1.2 * _patches(size, 32, 2500 if detail in ("low", "high") else 10_000))
+    return 85 if detail == "low" else _tiles(size)
+
+
+def file_tokens(data: Any) -> int:
+    """A PDF costs its text and an image of each page. Compression can hide the pages, and then its size decides."""
+    content = _decoded(data)
+    if not content:
+        return _UNSEEN_FILE_TOKENS
+    if not content.startswith(b"%PDF"):
+        return len(content) // 2
+    pages = len(re.findall(rb"/Type\s?/Page\b", content)) or math.ceil(len(content) / _PAGE_BYTES)
+    return pages * _PAGE_TOKENS
+
+
+def audio_tokens(data: Any) -> int:
+    return len(data) // _AUDIO_CHARS_PER_TOKEN + 1 if isinstance(data, str) else _UNSEEN_FILE_TOKENS
+
+
+def _patches(size: Size | None, side: int, most: int) -> int:
+    return min(most, math.ceil(size[0] / side) * math.ceil(size[1] / side)) if size else most
+
+
+def _tiles(size: Size | None) -> int:
+    """The image shrinks to fit 2048 px, and its shorter side 768 px; each 512 px tile is then counted."""
+    width, height = size or (2048, 768)
+    scale = min(1, 2048 / max(width, height), 768 / min(width, height))
+    across, down = (math.ceil(max(1, round(side * scale)) / 512) for side in (width, height))
+    return 85 + 170 * across * down
+
+
+def _image_size(data: Any) -> Size | None:
+    header = _decoded(data[:_HEADER_CHARS]) if isinstance(data, str) else b""
+    if not header.startswith(_IMAGE_MAGIC):
+        return None
+    try:
+        width, height = imagesize.get(io.BytesIO(header), exif_rotation=False)
+    except (ValueError, struct.error):
+        return None
+    return (width, height) if width > 0 and height > 0 else None
+
+
+def _decoded(data: Any) -> bytes:
+    if not isinstance(data, str) or data.startswith("http"):
+        return b""
+    payload = data.partition(",")[2] if data.startswith("data:") else data
+    try:
+        return base64.b64decode(payload[: len(payload) // 4 * 4])
+    except ValueError:
+        return b""

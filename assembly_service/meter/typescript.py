@@ -1,0 +1,81 @@
+"""Schemas as OpenAI shows them to its models: functions as TypeScript, and response formats as trimmed JSON."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from assembly_service.meter.tally import object_at
+from context_common.exact_json import Json, dumps
+
+_DEEPEST = 32
+_SCALARS = {"string": "string", "integer": "number", "number": "number", "boolean": "boolean", "null": "null"}
+_ENFORCED_NOT_SHOWN = ("required", "additionalProperties")
+
+
+def namespace(functions: Iterable[Json]) -> str:
+    declarations = "".join(map(_function, functions))
+    return f"# Tools\n\n## functions\n\nnamespace functions {{\n\n{declarations}}} // namespace functions"
+
+
+def response_format(spec: Json) -> str:
+    schema = dumps(_trimmed(spec.get("schema"), 0))
+    return f"# Response Formats\n\n## {spec.get('name')}\n\n{_comment(spec.get('description'))}{schema}"
+
+
+def _trimmed(value: Any, depth: int) -> Any:
+    if depth < _DEEPEST and isinstance(value, dict):
+        shown = (item for item in value.items() if item[0] not in _ENFORCED_NOT_SHOWN or isinstance(item[1], dict))
+        return {key: _trimmed(each, depth + 1) for key, each in shown}
+    return [_trimmed(each, depth + 1) for each in value] if depth < _DEEPEST and isinstance(value, list) else value
+
+
+def _function(function: Json) -> str:
+    schema = object_at(function, "parameters")
+    parameter = ""
+    if schema.get("properties"):
+        parameter = f"_: {_comment(schema.get('description'))}{_Types(schema).of(schema, 0)}"
+    return f"{_comment(function.get('description'))}type {function.get('name')} = ({parameter}) => any;\n\n"
+
+
+def _comment(text: Any) -> str:
+    return f"// {text}\n" if text and isinstance(text, str) else ""
+
+
+class _Types:
+    def __init__(self, root: Json) -> None:
+        # Each definition is spelled out once, at its first use, so that cycles and fan-out stay linear.
+        self._unused = object_at(root, "definitions") | object_at(root, "$defs")
+
+    def of(self, schema: Any, depth: int, indent: str = "") -> str:
+        if not isinstance(schema, dict):
+            return "any"
+        if depth > _DEEPEST:
+            return dumps(schema)
+        if isinstance(schema.get("$ref"), str):
+            name = schema["$ref"].rpartition("/")[2]
+            return self.of(self._unused.pop(name), depth + 1, indent) if name in self._unused else name
+        if isinstance(values := [schema["const"]] if "const" in schema else schema.get("enum"), list):
+            return " | ".join(map(dumps, values))
+        if isinstance(options := schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf"), list):
+            return " | ".join(self.of(option, depth + 1, indent) for option in options)
+        kinds = schema["type"] if isinstance(schema.get("type"), list) else [schema.get("type") or "object"]
+        return " | ".join(self._kind(kind, schema, depth, indent) for kind in dict.fromkeys(map(str, kinds)))
+
+    def _kind(self, kind: str, schema: Json, depth: int, indent: str) -> str:
+        if kind == "array":
+            return f"{self.of(schema.get('items'), depth + 1, indent)}[]"
+        if kind != "object":
+            return _SCALARS.get(kind, "any")
+        required = set(map(str, names)) if isinstance(names := schema.get("required"), list) else set()
+        properties = object_at(schema, "properties")
+        lines = (
+            self._property(name, object_at(properties, name), name in required, depth, indent) for name in properties
+        )
+        return f"{{\n{''.join(lines)}{indent}}}" if properties else "object"
+
+    def _property(self, name: str, schema: Json, required: bool, depth: int, indent: str) -> str:
+        comments = filter(None, (_comment(schema.get("title")), _comment(schema.get("description"))))
+        above = f"{indent}//\n".join(indent + comment for comment in comments)
+        default = "" if schema.get("default") is None else f" // default: {dumps(schema['default'])}"
+        return (
+            f"{above}{indent}{name}{'' if required else '?'}: {self.of(schema, depth + 1, indent + '  ')},{default}\n"
+        )
