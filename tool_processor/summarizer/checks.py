@@ -18,7 +18,8 @@ _FAILURE = re.compile(
     r"|(?i:\b(?:(?:is_?)?errors?|error_?(?:message|msg|code)|err_?msg|exception|fatal|panic|failed)\\?[\"']?\s*+[:=]\s*+"
     + _NOTHING
     + r"|\b(?:status|state|level|result|outcome)\\?[\"']?\s*+[:=]\s*+\\?[\"']?(?:error|fatal|failure|[45]\d\d)\b"
-    r"|\b(?:success|ok)\\?[\"']?\s*+[:=]\s*+false|\[error\]|(?<!\b0 )\b(?:failed|denied|timed out)\b(?!\\?[\"']?\s*[:=]))"
+    r"|\b(?:success|ok)\\?[\"']?\s*+[:=]\s*+false|\[error\]"
+    r"|(?<!\b0 )\b(?:failed|denied|timed out)\b(?!\\?[\"']?\s*[:=]))"
     r"|失败|错误|异常"
 )
 _WHOLE_LINE_CHARS = 400

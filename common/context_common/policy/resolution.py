@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -70,6 +70,15 @@ class Policy:
         """Whether the tool has a rule for at least some sessions, or is verbatim by default."""
         trials, otherwise = self._rulings(tenant, tool)
         return otherwise.has_rule or _reads_files(tool) or any(trial.percent for trial in trials)
+
+    def shadowed(self) -> Iterator[str]:
+        """Describes each rule that never applies, because an earlier file has one for the same tenant and tool."""
+        owners: dict[tuple[str, str], str] = {}
+        for file, document in self.documents.items():
+            for tenant, scope in document.scopes():
+                for tool in (tool for tool, entry in scope.tools.items() if _is_rule(tool, entry)):
+                    if (owner := owners.setdefault((tenant, tool), file)) != file:
+                        yield f"{file}: the rule for {tool} is unused, bar its redactions, as {owner} has one too"
 
     def profile(self, tenant: str, name: str) -> Profile:
         return self._profiles(tenant, name or "default")

@@ -4,11 +4,9 @@ import json
 import re
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import chain, islice
-from typing import Any, Self
+from typing import Any
 
-import msgspec
 from jsonpath_rfc9535 import JSONPathEnvironment, JSONPathError, JSONPathNode, JSONPathQuery
 from jsonpath_rfc9535.function_extensions import ExpressionType, FilterFunction
 from jsonpath_rfc9535.parse import Parser
@@ -17,6 +15,7 @@ from jsonpath_rfc9535.tokens import TokenStream
 
 from context_common.patterns import Pattern, compile_pattern
 from context_common.readback.ask import Ask, Page, invalid
+from context_common.readback.documents import dump, load, mcp_documents
 from context_common.readback.pages import Pager
 from context_common.readback.stored import decode
 
@@ -24,24 +23,6 @@ from context_common.readback.stored import decode
 _BASE_SECONDS = 1.0
 _SECONDS_PER_BYTE = 1e-6
 _PLAIN_KEY = re.compile(r"[^\W\d]\w*")
-
-
-class _Number(float):
-    """Compares as a number, and is written as it was spelled."""
-
-    __slots__ = ("spelling",)
-    spelling: str
-
-    def __new__(cls, spelling: str) -> Self:
-        number = super().__new__(cls, spelling)
-        number.spelling = spelling
-        return number
-
-
-_decoder = json.JSONDecoder(
-    parse_float=_Number, parse_constant=_Number, parse_int=lambda text: _Number(text) if text == "-0" else int(text)
-)
-_encoder = msgspec.json.Encoder(enc_hook=lambda number: msgspec.Raw(number.spelling))
 
 
 class _Regex(FilterFunction):
@@ -87,7 +68,10 @@ class _TimedParser(Parser):
 
 def read_path(data: bytes, ask: Ask, pager: Pager) -> Page:
     index, offset = pager.place(2) or (0, 0)
-    document, is_lines = _load(decode(data).removeprefix("\ufeff"))
+    try:
+        document, is_lines = load(decode(data).removeprefix("\ufeff"))
+    except ValueError as error:
+        raise invalid(f"path needs JSON or JSON Lines, and this is neither ({error}); use grep or lines") from None
     try:
         nodes = _find(ask.path, document, is_lines, _BASE_SECONDS + len(data) * _SECONDS_PER_BYTE)
         rows = _rows(islice(nodes, index, None), offset, pager.most_bytes)
@@ -107,18 +91,6 @@ def read_path(data: bytes, ask: Ask, pager: Pager) -> Page:
     return pager.cut(shown.removesuffix(b"\n"), page)
 
 
-def _load(text: str) -> tuple[Any, bool]:
-    """The document, and whether it is JSON Lines, which is read as an array of its records."""
-    try:
-        return _decoder.decode(text), False
-    except (ValueError, RecursionError) as error:
-        with suppress(ValueError, RecursionError):
-            return [_decoder.decode(line) for line in text.split("\n") if line.strip()], True
-        raise invalid(
-            f"path needs JSON or JSON Lines, and this result is neither ({error}); use grep or lines"
-        ) from None
-
-
 def _compile(path: str, seconds: float) -> JSONPathQuery:
     environment = JSONPathEnvironment()
     environment.function_extensions.update(match=_Regex("fullmatch"), search=_Regex("search"))
@@ -134,29 +106,18 @@ def _find(path: str, document: Any, is_lines: bool, seconds: float) -> Iterator[
     readings = [query.finditer(document)]
     if is_lines:
         readings.append(_compile(f"$[*]{path[1:]}", seconds).finditer(document))
-    readings.append(node for inner in _mcp_documents(document) for node in query.finditer(inner))
+    readings.append(node for inner in mcp_documents(document) for node in query.finditer(inner))
     for nodes in map(iter, readings):
         if first := next(nodes, None):
             return chain([first], nodes)
     return iter(())
 
 
-def _mcp_documents(document: Any) -> Iterator[Any]:
-    blocks = document.get("content") if isinstance(document, dict) else document
-    if isinstance(document, dict) and "structuredContent" in document:
-        yield document["structuredContent"]
-    elif isinstance(blocks, list):
-        for block in blocks:
-            if isinstance(block, dict) and block.get("type") == "text" and isinstance(block.get("text"), str):
-                with suppress(ValueError):
-                    yield _decoder.decode(block["text"])
-
-
 def _rows(nodes: Iterable[JSONPathNode], offset: int, most_bytes: int) -> bytes:
     """The rows from `offset` into the first, until there is more than a page can hold."""
     rows = bytearray()
     for node in nodes:
-        row = b"$%s: %s\n" % ("".join(map(_step, node.location)).encode(), _encoder.encode(node.value))
+        row = b"$%s: %s\n" % ("".join(map(_step, node.location)).encode(errors="replace"), dump(node.value))
         rows += row[offset : offset + most_bytes + 1]
         offset = 0
         if len(rows) > most_bytes:
