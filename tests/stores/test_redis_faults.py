@@ -223,3 +223,17 @@ async def test_a_cluster_serves_its_other_shards_while_one_is_away(tmp_path, con
             node.kill()
         with refused(Reason.STORAGE_UNAVAILABLE):
             await store.ping()
+
+
+@pytest.mark.parametrize("fault", ["kill", "pause"])
+async def test_a_cluster_failover_is_followed_by_old_and_new_clients(tmp_path, connect, fault):
+    with RedisCluster(tmp_path) as cluster:
+        store = connect(cluster.url, timeout=1)
+        rows = await fill(store, OWNER, 2)
+        primary = next(node for node in cluster.nodes if node.run("DBSIZE"))
+        cluster.add_replica(primary)
+        getattr(primary, fault)()
+        assert await eventually(lambda: store.read(OWNER, None, Check())) == Tail(rows, False)
+        newcomer = connect(cluster.url, timeout=1)
+        await eventually(newcomer.ping)
+        assert await append(newcomer, OWNER, rows[-1].head, next_row(rows[-1].head)) is None

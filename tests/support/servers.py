@@ -263,18 +263,17 @@ class RedisSentinel(_Arrangement):
 
 
 class RedisCluster(_Arrangement):
-    """Three primaries, in `nodes`, without replicas."""
+    """Three primaries, in `nodes`."""
 
     def __init__(self, directory, *, password=None, tls=None):
+        self._directory, self._security = Path(directory), {"password": password, "tls": tls}
         self._bus_ports = [free_port() for _ in range(3)]
-        settings = ["cluster-enabled yes", "cluster-require-full-coverage no"]
-        self.nodes = self.servers = [
-            RedisServer(
-                Path(directory) / str(bus), password=password, tls=tls, settings=[*settings, f"cluster-port {bus}"]
-            )
-            for bus in self._bus_ports
-        ]
+        self.nodes = self.servers = [self._node(bus) for bus in self._bus_ports]
         self.url = _url("+cluster", self.nodes)
+
+    def _node(self, bus):
+        settings = ["cluster-enabled yes", "cluster-require-full-coverage no", f"cluster-port {bus}"]
+        return RedisServer(self._directory / str(bus), settings=settings, **self._security)
 
     def _join(self):
         bounds = [0, 5461, 10922, 16384]
@@ -284,6 +283,20 @@ class RedisCluster(_Arrangement):
         for index, node in enumerate(self.nodes):
             node.run("CLUSTER", "MEET", HOST, self.nodes[index - 1].port, self._bus_ports[index - 1])
         self.wait_until_whole()
+
+    def add_replica(self, primary):
+        """Starts a node that takes over about a second after `primary` fails."""
+        bus, hurry = free_port(), ("CONFIG", "SET", "cluster-node-timeout", 500, "repl-diskless-sync-delay", 0)
+        replica = self._stack.enter_context(self._node(bus))
+        for node in (*self.nodes, replica):
+            node.run(*hurry)
+        for node in self.nodes:
+            node.run("CLUSTER", "MEET", HOST, replica.port, bus)
+        wait_until(lambda: b"cluster_slots_ok:16384" in replica.run("CLUSTER", "INFO"), "the replica to join")
+        replica.run("CLUSTER", "REPLICATE", primary.run("CLUSTER", "MYID"))
+        wait_until(lambda: replica.run("ROLE")[3] == b"connected", "the replica to catch up")
+        wait_until(lambda: all(b"slave" in node.run("CLUSTER", "NODES") for node in self.nodes), "news of the replica")
+        return replica
 
     def wait_until_whole(self):
         def whole(node):

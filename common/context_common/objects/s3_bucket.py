@@ -29,7 +29,7 @@ def create_if_missing(client: "S3Client", bucket: str) -> None:
 
 def set_lifecycle(client: "S3Client", bucket: str, prefix: str, retention_days: int) -> None:
     """Writing a lifecycle replaces all of it, so everyone else's rules are written back."""
-    ours = {
+    ours: Any = {
         "ID": f"agent-context:{prefix}"[:255],
         "Status": "Enabled",
         "Filter": {"Prefix": prefix},

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import time
 from typing import TYPE_CHECKING, Any
 
 import boto3
@@ -36,7 +37,9 @@ def connect(endpoint_url: str | None, region: str | None, timeout: float, connec
     )
     client = boto3.Session().client("s3", endpoint_url=endpoint_url, region_name=region, config=config)
     events = client.meta.events
-    events.register_first("needs-retry.s3", _give_up_on_silence)
+    silence = _Silence(timeout)
+    events.register_first("needs-retry.s3", silence.give_up)
+    events.register("before-call.s3.AbortMultipartUpload", silence.skip_clean_up)
     events.register("before-sign.s3.PutObject", _send_at_once)
     for operation in ("DeleteObjects", "PutBucketLifecycleConfiguration"):
         events.register(f"before-sign.s3.{operation}", _add_md5)
@@ -65,10 +68,22 @@ def timed_out(error: BaseException | None) -> bool:
     return error is not None
 
 
-def _give_up_on_silence(caught_exception: Exception | None = None, **_: object) -> None:
+class _Silence:
     """Throttling and dropped connections are retried. A server that is down or hung would only keep a turn waiting."""
-    if caught_exception and (isinstance(caught_exception, EndpointConnectionError) or timed_out(caught_exception)):
-        raise caught_exception
+
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        self._until = 0.0
+
+    def give_up(self, caught_exception: Exception | None = None, **_: object) -> None:
+        if caught_exception and (isinstance(caught_exception, EndpointConnectionError) or timed_out(caught_exception)):
+            self._until = time.monotonic() + self._timeout
+            raise caught_exception
+
+    def skip_clean_up(self, **_: object) -> None:
+        """Aborting a failed upload would wait on the same server again. A later sweep does it."""
+        if time.monotonic() < self._until:
+            raise TimeoutError
 
 
 def _send_at_once(request: Any, **_: object) -> None:
