@@ -194,8 +194,8 @@ def _catching_up(known: Known, history: History, pins: Sequence[int], usage_json
     same = shared_length(known.digests or [], history.digests)
     messages = history.messages[same:]
     pin = [index - same for index in pins if index >= same]
-    rewind_to = same if same != known.length else None
-    return Draft(known, messages, list(map(encode, messages)), pin, usage_json, rewind_to=rewind_to)
+    # Going back to where the log already stands does nothing, unless another writer has moved it on.
+    return Draft(known, messages, list(map(encode, messages)), pin, usage_json, rewind_to=same)
 
 
 def _send(call: Call, request_id: str) -> Operation[Any]:

@@ -1,5 +1,6 @@
 """The one exception that the client raises, and how it is read from a gRPC status."""
 
+import re
 from collections.abc import Mapping
 from enum import StrEnum
 from typing import Any, Self
@@ -8,6 +9,9 @@ import grpc
 from google.rpc import error_details_pb2, status_pb2
 
 _DOMAIN = "agent-context"
+# How gRPC words a call that the server ended in mid-stream. The last is grpc.aio's, when a write fails before the
+# real status is read; another try gets that status.
+_CUT_OFF = re.compile("RST_STREAM|Stream removed|Internal error from Core", re.I)
 
 
 class Reason(StrEnum):
@@ -86,8 +90,8 @@ def _transport_reason(code: grpc.StatusCode, details: str) -> Reason:
     match code:
         case grpc.StatusCode.UNAVAILABLE | grpc.StatusCode.CANCELLED:
             return Reason.UNAVAILABLE
-        case grpc.StatusCode.INTERNAL | grpc.StatusCode.UNKNOWN if "stream" in details.lower():
-            return Reason.UNAVAILABLE  # "RST_STREAM" or "Stream removed": the server went away in mid-call
+        case grpc.StatusCode.INTERNAL | grpc.StatusCode.UNKNOWN if _CUT_OFF.search(details):
+            return Reason.UNAVAILABLE
         case grpc.StatusCode.RESOURCE_EXHAUSTED:
             return Reason.LIMIT_EXCEEDED if "larger than max" in details else Reason.OVERLOADED
         case grpc.StatusCode.DEADLINE_EXCEEDED:
