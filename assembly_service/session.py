@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from assembly_service.formats.base import FormatName, Role
+from assembly_service.formats.base import FormatName, Mark, Role
 from context_common.policy.rules import Density
 
 Origin = Literal["caller", "context", "note", "summary"]
@@ -94,3 +94,40 @@ class RollingSummary(Stored, frozen=True):
 
     through_id: int
     text: str
+
+
+class ClosedCall(Stored, frozen=True):
+    """A call that the server gave a result, and for which the caller's own may still come."""
+
+    call: CallInfo
+    answered: bool
+    """A read-back that the server ran. Otherwise its outcome was unknown."""
+
+
+class Processed(Stored, frozen=True):
+    """A result that was processed ahead of its message."""
+
+    call_id: str
+    digest: bytes
+    """Of the processed text."""
+    ref: str
+    density: Density
+    pending: bool
+    """A summary is being written in the background."""
+
+
+class Action(Stored, frozen=True):
+    kind: str
+    detail: str = ""
+    degraded: bool = False
+
+
+class Turn(Stored, frozen=True):
+    """What was decided for one request. Its messages are the entries as they then stood."""
+
+    input_tokens: int
+    cached_tokens: int
+    trigger: int
+    budget: int
+    window: int
+    marks: tuple[Mark, ...] = ()

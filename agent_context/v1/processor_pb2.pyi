@@ -36,7 +36,7 @@ class SummarizeHistoryRequest(_message.Message):
     """The summary is no longer than this."""
     @_builtins.property
     def messages(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The messages since then, as text."""
+        """The messages since then, as text. With none, the call only asks whether there is a model."""
 
     def __init__(
         self,
@@ -61,16 +61,20 @@ class SummarizeHistoryResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     SUMMARY_FIELD_NUMBER: _builtins.int
+    NO_MODEL_FIELD_NUMBER: _builtins.int
     summary: _builtins.str
-    """Empty if no model is configured, or if it failed."""
+    """Empty if there is no model, or if it failed."""
+    no_model: _builtins.bool
+    """No summarizer model is configured, so there is no use in asking again soon."""
     def __init__(
         self,
         *,
         summary: _builtins.str = ...,
+        no_model: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["no_model", b"no_model", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -23,6 +23,10 @@ def use_engine(engine: Engine) -> None:
     count_tokens("loaded")
 
 
+def encoding_named(name: str) -> Encoding:
+    return "cl100k_base" if name == "cl100k_base" else DEFAULT_ENCODING
+
+
 def count_each(texts: Sequence[str], encoding: Encoding = DEFAULT_ENCODING) -> list[int]:
     if _engine == "tiktoken":
         encode, step = tiktoken.get_encoding(encoding).encode_ordinary, _TIKTOKEN_PIECE_CHARS

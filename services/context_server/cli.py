@@ -1,1 +1,36 @@
-"""The command line."""
+"""The `agent-context` command."""
+
+import os
+import sys
+
+# Read when gRPC is first imported. Its own log lines are not JSON, and say nothing that ours do not.
+os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+
+import typer
+
+from agent_context import ContextError
+from context_server.commands import policy, process, servers
+from context_server.flags import SetupError, with_flags
+from context_server.settings import AssemblySettings, ProcessorSettings, ServeSettings, StorageSettings
+
+app = typer.Typer(
+    help="A context server for LLM agents. Start with `serve`, then try `demo`.",
+    no_args_is_help=True,
+    add_completion=False,
+    # A traceback with local variables would print payloads and keys.
+    pretty_exceptions_enable=False,
+)
+app.command("serve", rich_help_panel="Servers")(with_flags(ServeSettings, servers.serve))
+app.command("assembly", rich_help_panel="Servers")(with_flags(AssemblySettings, servers.assembly))
+app.command("processor", rich_help_panel="Servers")(with_flags(ProcessorSettings, servers.processor))
+app.command("set-up-bucket", rich_help_panel="Servers")(with_flags(StorageSettings, servers.set_up_bucket))
+app.command("health", rich_help_panel="Servers")(servers.health)
+app.command("process", rich_help_panel="Policy")(process.process)
+app.add_typer(policy.app, name="policy", rich_help_panel="Policy")
+
+
+def main() -> None:
+    try:
+        app()
+    except (SetupError, ContextError) as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,31 @@
+"""Metrics of tool results, kept by whichever service settles each one."""
+
+from prometheus_client import Counter, Histogram
+
+from agent_context.v1.results_pb2 import ProcessToolResultResponse
+from context_common.policy.rules import Ruling
+from context_common.telemetry import BoundedLabel, tool_label
+
+_LABELS = ["tool", "strategy", "variant"]
+_ORIGINAL = Counter("agent_context_result_original_tokens", "Tokens of tool results as they came.", _LABELS)
+_KEPT = Counter("agent_context_result_kept_tokens", "Tokens of tool results as the model sees them.", _LABELS)
+_RATIO = Histogram(
+    "agent_context_result_kept_ratio",
+    "The share of each result's tokens that was kept. The strategy is the last one applied.",
+    _LABELS,
+    buckets=(0.01, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1),
+)
+_UNRULED = Counter("agent_context_unruled_results", "Results of tools that no policy rule matches.", ["tool"])
+_UNRULED_TOKENS = Counter("agent_context_unruled_tokens", "Tokens that those results put into requests.", ["tool"])
+_variant_label = BoundedLabel(50)
+
+
+def observe_result(tool: str, ruling: Ruling, result: ProcessToolResultResponse) -> None:
+    tool = tool_label(tool)
+    labels = tool, result.strategies[-1] if result.strategies else "unchanged", _variant_label(ruling.variant)
+    _ORIGINAL.labels(*labels).inc(result.original_tokens)
+    _KEPT.labels(*labels).inc(result.tokens)
+    _RATIO.labels(*labels).observe(min(1, result.tokens / result.original_tokens) if result.original_tokens else 1)
+    if not ruling.has_rule:
+        _UNRULED.labels(tool).inc()
+        _UNRULED_TOKENS.labels(tool).inc(result.tokens)

@@ -1,0 +1,76 @@
+"""JSON logs, and the metrics that both services keep in the same way."""
+
+import logging
+import sys
+import time
+import traceback
+from types import TracebackType
+
+import msgspec
+import structlog
+from prometheus_client import Counter, Histogram
+
+from context_common.errors import Reason, Refusal
+
+SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
+_DEPENDENCY_SECONDS = Histogram(
+    "agent_context_dependency_seconds",
+    "Calls to the session log (Redis), the object store (S3), processors and the summarizer.",
+    ["dependency", "operation"],
+    buckets=SECONDS,
+)
+DEPENDENCY_ERRORS = Counter("agent_context_dependency_errors", "Those calls that failed.", ["dependency", "operation"])
+
+
+def configure_logs(level: str) -> None:
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso", key="time"),
+            structlog.processors.JSONRenderer(lambda event, **_: msgspec.json.encode(event, enc_hook=str)),
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(logging.getLevelNamesMapping()[level.upper()]),
+        logger_factory=structlog.BytesLoggerFactory(sys.stderr.buffer),
+        cache_logger_on_first_use=True,
+    )
+
+
+def without_message(error: BaseException) -> dict[str, object]:
+    """Log fields that say where an exception came from. Its message is left out, as it may quote a payload."""
+    frames = traceback.extract_tb(error.__traceback__)
+    return {"error": type(error).__name__, "stack": [f"{f.filename}:{f.lineno} {f.name}" for f in frames]}
+
+
+class timed:
+    """Times a call to a dependency. A refusal that is the dependency's answer is no failure of it."""
+
+    __slots__ = ("_labels", "_started")
+
+    def __init__(self, dependency: str, operation: str) -> None:
+        self._labels = dependency, operation
+
+    def __enter__(self) -> None:
+        self._started = time.perf_counter()
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        _DEPENDENCY_SECONDS.labels(*self._labels).observe(time.perf_counter() - self._started)
+        answered = isinstance(error, Refusal) and error.reason is not Reason.STORAGE_UNAVAILABLE
+        if isinstance(error, Exception) and not answered:
+            DEPENDENCY_ERRORS.labels(*self._labels).inc()
+
+
+class BoundedLabel:
+    """Lets the first few names through and calls the rest "other", since callers choose the names."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._seen: set[str] = set()
+
+    def __call__(self, name: str) -> str:
+        name = name[:128]
+        if len(self._seen) < self._most:
+            self._seen.add(name)
+        return name if name in self._seen else "other"
+
+
+tool_label = BoundedLabel(200)

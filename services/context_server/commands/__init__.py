@@ -1,0 +1,1 @@
+"""The commands of `agent-context`. Each loads what it needs only when it runs."""

@@ -1,0 +1,69 @@
+"""Worker processes, so that one heavy result holds up neither other calls nor health checks."""
+
+import asyncio
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from typing import TypeVar
+
+from prometheus_client import Gauge
+
+from context_common.tokens import Engine, use_engine
+
+T = TypeVar("T")
+_JOBS = Gauge("agent_context_processor_jobs", "Results that are with a worker, or waiting for one.")
+_WORKERS = Gauge("agent_context_processor_workers", "Worker processes.")
+
+
+class Workers:
+    def __init__(self, count: int, engine: Engine) -> None:
+        self._count = count
+        self._engine = engine
+        self._pool = self._new_pool()
+        _WORKERS.set(count)
+
+    def warm_up(self) -> None:
+        """Starts the processes without waiting for them, as each takes a second to load its vocabulary."""
+        for _ in range(self._count):
+            self._pool.submit(int)
+
+    async def run(self, work: Callable[[], T]) -> T:
+        pool = self._pool
+        try:
+            with _JOBS.track_inprogress():
+                return await asyncio.get_running_loop().run_in_executor(pool, work)
+        except BrokenProcessPool:
+            # A worker was killed, most likely for its memory. Its calls fail; later ones get a new pool.
+            if pool is self._pool:
+                self._pool = self._new_pool()
+            raise
+
+    def close(self) -> None:
+        """Calls have drained by now, so whatever a worker is still doing is wanted by no one."""
+        for worker in multiprocessing.active_children():
+            worker.kill()
+        self._pool.shutdown(cancel_futures=True)
+
+    def _new_pool(self) -> ProcessPoolExecutor:
+        # Spawned, because gRPC's threads do not survive a fork.
+        context = multiprocessing.get_context("spawn")
+        return ProcessPoolExecutor(self._count, context, initializer=_become_worker, initargs=(self._engine,))
+
+
+def _become_worker(engine: Engine) -> None:
+    # Ctrl-C reaches the whole process group; the parent drains its calls first, and then stops the workers.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    os.nice(5)  # where cores are few, turns go ahead of heavy results
+    use_engine(engine)
+    import tool_processor.processing  # noqa: F401 (loaded now, not during the first call)
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
