@@ -60,6 +60,7 @@ def compact(draft: Draft, terms: Terms) -> None:
     before = old.calibration.predict(view.estimate)
     state = copied(old)
     state.entries, state.memory = list(planned.entries), planned.memory
+    state.spared += view.entry_tokens - sum(entry.tokens for entry in state.entries)
     state.sent = shared_start(old.entries[: old.sent], state.entries)
     if state.sent < old.sent:
         state.prefix_break = old.prefix_break or "compaction"

@@ -49,6 +49,7 @@ class Settled:
     density: Density = "normal"
     is_error: bool = False
     actions: tuple[Action, ...] = ()
+    spared: int = 0
 
 
 class Intake:
@@ -59,6 +60,7 @@ class Intake:
         self._limits = limits
         self._settled = settled
         self._entries: list[Entry] = []
+        self._spared = 0
         self.wanted: list[Wanted] = []
 
     def take(self, messages: Sequence[Incoming]) -> None:
@@ -189,6 +191,7 @@ class Intake:
         if settled := self._settled.get(key):
             for action in settled.actions:
                 self._draft.add(Noted(action))
+            self._spared += settled.spared
             return settled
         assert question
         recorded = None
@@ -263,8 +266,8 @@ class Intake:
         if release and self._draft.state.deferred:
             self._queue(*self._draft.state.deferred)
             deferred = ()
-        self._draft.add(Appended(digest, tuple(self._entries), closed, deferred))
-        self._entries.clear()
+        self._draft.add(Appended(digest, tuple(self._entries), closed, deferred, self._spared))
+        self._entries, self._spared = [], 0
 
 
 def _closed_call(closed: Sequence[ClosedCall], call_id: str) -> ClosedCall:

@@ -14,7 +14,17 @@ from assembly_service.log.store import Row
 from assembly_service.view import View, copied, step
 
 # What a rewind takes back. Settings, the ledger, calibration and the numbering of entries and turns go on.
-_REWOUND = ("entries", "message_count", "open_calls", "closed_calls", "deferred", "memory", "rolling", "thinking_void")
+_REWOUND = (
+    "entries",
+    "spared",
+    "message_count",
+    "open_calls",
+    "closed_calls",
+    "deferred",
+    "memory",
+    "rolling",
+    "thinking_void",
+)
 
 
 class Said(NamedTuple):

@@ -118,7 +118,12 @@ class Results:
             return Settled(result.text)
         if recorded := item.recorded:
             done = ProcessToolResultResponse(
-                text=result.text, ref=recorded.ref, density=recorded.density, pending=recorded.pending
+                text=result.text,
+                ref=recorded.ref,
+                density=recorded.density,
+                pending=recorded.pending,
+                tokens=size,
+                original_tokens=recorded.original_tokens,
             )
         elif not (done := await self._done_elsewhere(scope, result, refs)).ref:
             done = await self._process_text(scope, item.asked, result, size, budget)
@@ -126,7 +131,8 @@ class Results:
         if done.pending:
             done, action = await self._wait_for_summary(scope, call.id, call.tool, done, deadline)
             actions += (action,)
-        return Settled(done.text, done.ref, density_of(done), actions=actions)
+        spared = max(0, done.original_tokens - done.tokens) if done.ref else 0
+        return Settled(done.text, done.ref, density_of(done), actions=actions, spared=spared)
 
     async def _process_text(
         self, scope: Scope, asked: Asked, result: Result, size: int, budget: int

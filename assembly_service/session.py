@@ -114,6 +114,7 @@ class Processed(Stored, frozen=True):
     density: Density
     pending: bool
     """A summary is being written in the background."""
+    original_tokens: int
 
 
 class Action(Stored, frozen=True):

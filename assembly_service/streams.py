@@ -28,7 +28,9 @@ async def process_stream(
         done = ProcessToolResultResponse(text=text, tokens=tokens, original_tokens=tokens, density="normal")
     else:
         done = await turns.results.process(scope, asked(preview.view, header.call_id, header.tool), header, original)
-    processed = Processed(header.call_id, short_digest(done.text), done.ref, density_of(done), done.pending)
+    processed = Processed(
+        header.call_id, short_digest(done.text), done.ref, density_of(done), done.pending, done.original_tokens
+    )
 
     async def record(draft: Draft) -> None:
         turns.configure(draft, changes)

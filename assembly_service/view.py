@@ -120,6 +120,7 @@ class View:
         if event.digest:
             state.message_count += 1
             state.last_message_sequence = self.head.sequence + 1 if self.head else 1
+        state.spared += event.spared
         if event.closed_calls is not None:
             state.closed_calls = event.closed_calls
         if event.deferred is not None:

@@ -65,6 +65,9 @@ class State(msgspec.Struct, array_like=True):
     ceiling: int = 0
     """A budget that the provider's overflow errors have imposed; zero for none."""
 
+    spared: int = 0
+    """The estimated tokens that result processing and compaction keep out of the next request."""
+
     memory: bytes = b""
     """The planner's own, from one compaction to the next."""
     rolling: RollingSummary | None = None
@@ -90,6 +93,8 @@ class Appended(Stored, frozen=True, tag=2):
     closed_calls: tuple[ClosedCall, ...] | None = None
     """With `deferred`, the new value if it changed."""
     deferred: tuple[Entry, ...] | None = None
+    spared: int = 0
+    """The tokens that processing took out of its results."""
 
 
 class UsageReported(Stored, frozen=True, tag=3):
