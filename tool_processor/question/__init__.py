@@ -1,0 +1,1 @@
+"""What a request asks for, in terms that can be matched against a result."""

@@ -1,0 +1,1 @@
+"""Results made of records and fields: JSON, JSON Lines, tables and XML."""

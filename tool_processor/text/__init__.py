@@ -1,0 +1,1 @@
+"""Results made of lines or passages: logs, test output, diffs, HTML and prose."""

@@ -1,0 +1,72 @@
+"""Reads a unified diff as passages: runs of whole lines, each under its file and hunk."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from tool_processor.text.excerpts import pieces
+from tool_processor.text.passages import Passage
+
+_START = re.compile(r"^(?:diff --git |--- .*\n\+\+\+ .*\n@@ )", re.MULTILINE)
+_GENERATED = re.compile(r"[.-]lock\b|\.sum\b|\.min\.|\.snap\b|cassettes?/|vendor/|\.svg\b")
+_PLUMBING = ("index ", "--- ", "+++ ")
+_RUN_CHARS = 420
+
+
+def is_diff(text: str) -> bool:
+    return bool(_START.search(text[:2_000])) and "\n@@ " in text
+
+
+def read_diff(text: str) -> list[Passage]:
+    lines = text.removesuffix("\n").split("\n")
+    git = any(line.startswith("diff --git ") for line in lines[:200])
+    starts = [at for at, line in enumerate(lines) if _starts_file(lines, at, git)]
+    passages: list[Passage] = []
+    for start, end in pairwise((0, *starts, len(lines))):
+        if start < end:
+            passages += _file(lines[start:end], start + 1, len(passages))
+    return passages
+
+
+def _starts_file(lines: list[str], at: int, git: bool) -> bool:
+    if git:
+        return lines[at].startswith("diff --git ")
+    return lines[at].startswith("--- ") and at + 1 < len(lines) and lines[at + 1].startswith("+++ ")
+
+
+def _file(lines: list[str], number: int, place: int) -> Iterator[Passage]:
+    hunks = [at for at, line in enumerate(lines) if line.startswith("@@ ")]
+    body = hunks[0] if hunks else len(lines)
+    weight = 0.4 if _GENERATED.search(lines[0]) else 1.0
+    yield Passage(_title(lines[0], lines[body:]), line=number, is_heading=True)
+    parents: tuple[int, ...] = (place,)
+    count = 1
+    for start, end in pairwise((1, *hunks, len(lines))):
+        run = lines[start:end]
+        if start < body:
+            run = [line for line in run if not line.startswith(_PLUMBING)]
+        elif run:
+            yield Passage(run.pop(0)[:200], (place,), number + start, weight=weight / 2)
+            parents, count, start = (place, place + count), count + 1, start + 1
+        for offset, text in _runs(run):
+            changed = text.startswith(("+", "-")) or "\n+" in text or "\n-" in text
+            yield Passage(text, parents, number + start + offset, weight=weight if changed else weight * 0.7)
+            count += 1
+
+
+def _title(header: str, body: list[str]) -> str:
+    """Names a file that kept its name once, and counts its changes."""
+    old, _, new = header.removeprefix("diff --git a/").partition(" b/")
+    marks = [line[:1] for line in body]
+    title = f"diff {new}" if old == new else header[:400]
+    return f"{title} (+{marks.count('+')} -{marks.count('-')})" if body else title
+
+
+def _runs(lines: list[str]) -> Iterator[tuple[int, str]]:
+    first = size = 0
+    for at, line in enumerate(lines):
+        size += len(line) + 1
+        following = len(lines[at + 1]) if at + 1 < len(lines) else _RUN_CHARS
+        if size + following > _RUN_CHARS or (len(line) <= 1 and size > _RUN_CHARS / 2):
+            yield from ((first, piece) for piece in pieces("\n".join(lines[first : at + 1]), 2 * _RUN_CHARS))
+            first, size = at + 1, 0

@@ -1,0 +1,140 @@
+"""Orders the lines of a log by what they are worth: failures, matches for the question, and one of each kind."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import islice, zip_longest
+
+from tool_processor.question.parse import Question
+from tool_processor.search import Index, best_first
+from tool_processor.text.measures import measured_lines
+from tool_processor.text.signals import ERROR, STRONG, WEAK, is_frame, severity, suspects
+from tool_processor.text.templates import Templates
+
+_MOST_FAILURES = 400
+_MOST_KINDS = 3_000
+_LONGEST_TRACE = 200
+_IDENTIFIER = re.compile(r"(?<![\w-])(?=[a-z_-]{0,20}[0-9])[a-z0-9][\w-]{5,60}")
+_STAMPED = re.compile(r".{0,60}?[0-9]{2}:[0-9]{2}:[0-9]{2}")
+_ABOUT_NOTHING = re.compile(
+    r"fail|error|wrong|run\b|\bci\b|build|problem|\blog|job|test|cause|失败|错误|问题|报错|原因"
+)
+
+
+class LogRanking:
+    def __init__(self, lines: Sequence[str], question: Question) -> None:
+        self.lines = lines
+        self.question = question
+        self.index = Index(lines)
+        self.templates = Templates(lines)
+        # "Why did the build fail?" is answered by failures, not by every line that says "build".
+        terms = [t for t in question.terms if not (question.about_failure and _ABOUT_NOTHING.match(t.word))]
+        self.scores = self.index.by_length(self.index.scores(terms))
+
+    @cached_property
+    def matches(self) -> list[int]:
+        return best_first(self.scores)
+
+    @cached_property
+    def best_matches(self) -> list[int]:
+        """The matches that are about as good as the best."""
+        bar = 0.8 * self.scores[self.matches[0]] if self.matches else 0
+        return [line for line in self.matches if self.scores[line] >= bar]
+
+    def measured(self) -> Iterator[int]:
+        if not self.question.extremes and not self.question.conditions:
+            return iter(())
+        everything = range(len(self.lines))
+        groups = [sorted(self.best_matches), everything] if self.matches else [everything]
+        return measured_lines(self.index.lowered, groups, self.question)
+
+    def varied_matches(self) -> Iterator[int]:
+        """Matches by score, where each repeat of a template counts for less than the one before."""
+        worth = {
+            line: self.scores[line] * 0.85 ** min(repeat, 8)
+            for group in self.templates.group(self.matches[:5_000])
+            for repeat, line in enumerate(group)
+        }
+        return iter(best_first(worth))
+
+    def related(self) -> Iterator[int]:
+        """The neighbours of the best matches, and lines that share a rare id with them."""
+        for line in self.best_matches[:3]:
+            yield from self._within(line + 1, line - 1, line + 2)
+            for identifier in _IDENTIFIER.findall(self.index.lowered[line][:600])[:6]:
+                sharing = self.index.holding(identifier)
+                yield from sharing if len(sharing) <= 6 else ()
+
+    @cached_property
+    def failures(self) -> list[tuple[float, list[int]]]:
+        """Each kind of failure with its lines, the gravest first. Of equals, later ones are nearer the outcome."""
+        grades: dict[tuple[bytes, bool], float] = {}
+        graded: dict[tuple[str, float], list[int]] = {}
+        for line in suspects(self.index):
+            # Keys have no digits, yet "0 failed" and "2 failed", or statuses 200 and 500, must be graded apart.
+            text = self.lines[line]
+            key = (self.templates.keys[line], " 0" in text or "50" in text)
+            if key not in grades or (key[1] and not grades[key] and len(grades) < _MOST_KINDS):
+                grades[key] = severity(text)
+            if grades[key]:
+                graded.setdefault((self.templates.of(line), grades[key]), []).append(line)
+        best = max(self.scores.values(), default=1.0) or 1.0
+        kinds = [
+            (grade * (1 + 0.3 * lines[-1] / len(self.lines) + 0.3 * self.scores.get(lines[0], 0.0) / best), lines)
+            for (_, grade), lines in graded.items()
+        ]
+        return self._without_floods(sorted(kinds, key=lambda kind: -kind[0]))[:_MOST_FAILURES]
+
+    def _without_floods(self, kinds: list[tuple[float, list[int]]]) -> list[tuple[float, list[int]]]:
+        """Hundreds of failures that start alike must not crowd out the one that does not."""
+        seen: Counter[str] = Counter()
+        damped = []
+        for worth, lines in kinds:
+            opening = re.sub(r"[\W\d]", "", self.templates.of(lines[0]))[:14]
+            damped.append((worth * 0.93 ** min(max(0, seen[opening] - 2), 12), lines))
+            seen[opening] += 1
+        return sorted(damped, key=lambda kind: -kind[0])
+
+    def failure_lines(self, least: float = WEAK) -> Iterator[int]:
+        """Failures and what surrounds them. The lines next to a grave failure come before a slight one."""
+        worth: dict[int, float] = {}
+        for value, lines in self.failures:
+            if value < least:
+                break
+            # A second occurrence of something grave is news. A thousandth is not.
+            for line in lines[1:] if len(lines) <= 3 and value >= STRONG else ():
+                worth[line] = max(worth.get(line, 0.0), value * (0.9 if value >= 10 else 0.5))
+            for line, share in self._surroundings(lines[0], value):
+                worth[line] = max(worth.get(line, 0.0), value * share)
+        return iter(best_first(worth))
+
+    def _surroundings(self, line: int, value: float) -> Iterator[tuple[int, float]]:
+        yield line, 1.0
+        # A line with its own time is another event, so only lines without one can be a failure's details.
+        share = 0.8 if value >= ERROR else 0.4
+        for after in range(line + 1, min(len(self.lines), line + _LONGEST_TRACE)):
+            text = self.lines[after]
+            in_trace = is_frame(text) or (is_frame(self.lines[after - 1]) and text.startswith("    "))
+            if not in_trace and (after - line > 12 or _STAMPED.match(text)):
+                break
+            share *= 0.93 if in_trace and after - line < 12 else 0.99 if in_trace else 0.88
+            yield after, share
+        for distance, before in enumerate(self._within(*range(line - 1, line - 7, -1))):
+            yield before, (0.15 if _STAMPED.match(self.lines[before]) or value < ERROR else 0.6) * 0.85**distance
+
+    def kinds(self) -> Iterator[list[int]]:
+        """The lines of each template, the rarest and the commonest templates in turn."""
+        if len(set(self.templates.keys)) > _MOST_KINDS:
+            return
+        groups = sorted(self.templates.group(range(len(self.lines))), key=len)
+        common = [group for group in reversed(groups) if len(group) > 3]
+        for pair in zip_longest(common, groups[: len(groups) - len(common)]):
+            yield from filter(None, pair)
+
+    def ends(self, each: int | None = None) -> Iterator[int]:
+        pairs = zip(range(len(self.lines) - 1, -1, -1), range(len(self.lines)), strict=True)
+        return (line for pair in islice(pairs, each) for line in pair)
+
+    def _within(self, *lines: int) -> Iterator[int]:
+        return (line for line in lines if 0 <= line < len(self.lines))

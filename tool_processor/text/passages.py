@@ -1,0 +1,105 @@
+"""Chooses among the passages of a document, and shows each under its headings."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from tool_processor.search import Index, add, best_first
+from tool_processor.selection import Brief, Selection, Unit, counted
+from tool_processor.text.signals import FATAL, STRONG, severity, suspects
+
+# How much of a term's worth a passage gets when the term is only in its heading, or one, two or three passages away.
+_FROM_HEADING = 0.55
+_FROM_NEIGHBOURS = (0.5, 0.35, 0.2)
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    text: str
+    parents: tuple[int, ...] = ()
+    """The passages that must be shown with it: its heading, its table's header, its file and hunk."""
+    line: int = 0
+    """Where it starts in the original, if that is known."""
+    is_heading: bool = False
+    weight: float = 1.0
+
+
+def select_passages(passages: Sequence[Passage], brief: Brief, remark: str = "") -> str:
+    def notice(omitted: int) -> str:
+        return brief.notice(f"{omitted:,} of {counted(len(passages), 'passage')} omitted" if omitted else "", remark)
+
+    def offers(places: Iterable[int]) -> Iterator[list[Unit]]:
+        for place in places:
+            if 0 <= place < len(passages) and place not in selection.places:
+                yield [Unit(at, passages[at].text) for at in (*passages[place].parents, place)]
+
+    def compose(units: list[Unit]) -> str:
+        return "\n".join((*_with_gaps(units, passages), notice(len(passages) - len(units))))
+
+    index = Index([passage.text for passage in passages])
+    selection = Selection(brief, notice(len(passages)), gap_tokens=12 if passages and passages[-1].line else 7)
+    if sum(map(len, index.units)) < 8 * brief.budget:
+        whole = compose([Unit(*unit) for unit in enumerate(index.units)])
+        if brief.count(whole) <= brief.budget:
+            return whole
+    ranked = best_first(_scores(passages, index, brief))
+    selection.offer_each(offers(_failures(index, brief)), selection.share(0.4 if brief.failed else 0.15))
+    selection.offer_each(offers(ranked), selection.share(0.35))
+    selection.offer_each(offers(place + step for place in ranked[:3] for step in (1, -1, 2)), selection.share(0.2))
+    selection.offer_each(offers(ranked), selection.share(0.9))
+    selection.offer_each(offers((0, 1, len(passages) - 1)), selection.share(0.2))
+    selection.offer_each(offers(at for at, passage in enumerate(passages) if passage.is_heading), selection.share(0.4))
+    selection.offer_each(offers(_openings_first(passages)))
+    return selection.render(compose)
+
+
+def _scores(passages: Sequence[Passage], index: Index, brief: Brief) -> dict[int, float]:
+    """Each term counts once for a passage, by the nearest place where it stands."""
+    children: dict[int, list[int]] = {}
+    for place, passage in enumerate(passages):
+        for parent in passage.parents:
+            children.setdefault(parent, []).append(place)
+    totals: dict[int, float] = {}
+    for term in (*brief.question.terms, *brief.question.related):
+        holders = index.matching(term)
+        reach: dict[int, float] = {}
+        if len(holders) < len(passages) / 5:
+            for distance, share in reversed(list(enumerate(_FROM_NEIGHBOURS, 1))):
+                reach |= {place + step: share for place in holders for step in (distance, -distance)}
+        reach |= {child: _FROM_HEADING for place in holders for child in children.get(place, ())}
+        worth = term.weight * index.rarity(len(holders))
+        add(totals, holders, worth)
+        for place in reach.keys() - holders:
+            if 0 <= place < len(passages):
+                totals[place] = totals.get(place, 0.0) + worth * reach[place]
+    return {place: score * passages[place].weight for place, score in index.by_length(totals).items()}
+
+
+def _failures(index: Index, brief: Brief) -> list[int]:
+    """Documents talk about errors all the time, so only the gravest signals count unless the call failed."""
+    if brief.failed:
+        return best_first({at: grade for at in suspects(index) if (grade := severity(index.units[at])) >= STRONG})
+    candidates = sorted({at for cue in ("fatal", "panic:", "致命") for at in index.holding(cue)})
+    return [at for at in candidates if severity(index.units[at]) >= FATAL]
+
+
+def _openings_first(passages: Sequence[Passage]) -> list[int]:
+    """The first passage of every section, then the second, and so on."""
+    seen: Counter[tuple[int, ...]] = Counter()
+    depth = []
+    for passage in passages:
+        seen[passage.parents[:1]] += 1
+        depth.append(seen[passage.parents[:1]] / passage.weight)
+    return sorted((at for at, passage in enumerate(passages) if not passage.is_heading), key=depth.__getitem__)
+
+
+def _with_gaps(units: list[Unit], passages: Sequence[Passage]) -> Iterator[str]:
+    expected = 0
+    for place, text in units:
+        if place > expected:
+            line = passages[place].line
+            yield f"[…{place - expected} omitted{f'; line {line}:' if line > 1 else ''}]"
+        yield text
+        expected = place + 1
+    if expected < len(passages):
+        yield f"[…{len(passages) - expected} omitted]"

@@ -1,0 +1,60 @@
+"""Reads plain text and Markdown as passages: paragraphs, or runs of sentences where those are long."""
+
+import re
+from collections.abc import Iterator
+
+from tool_processor.question.vocabulary import HAS_CJK
+from tool_processor.text.excerpts import pieces
+from tool_processor.text.passages import Passage
+
+_HEADING = re.compile(r"#{1,6} \S|第.{1,6}[章节]")
+_COMMON_WORDS = re.compile(r" (?:the|of|and|to|a|is|that|with|you|it|are) |[。，]")
+_LOGGED = re.compile(r"^.{0,60}?(?:[0-9]{2}:[0-9]{2}:[0-9]{2}|\b(?:INFO|DEBUG|WARN|ERROR|PASS|FAIL))", re.MULTILINE)
+_SAMPLE_CHARS = 3_000
+
+
+def is_prose(text: str) -> bool:
+    if len(text) > 2_000 * (text.count("\n") + 1):
+        return True
+    middle = len(text) // 2
+    sample = f"{text[:_SAMPLE_CHARS]}\n{text[middle : middle + _SAMPLE_CHARS]}\n{text[-_SAMPLE_CHARS:]}"
+    logged = len(_LOGGED.findall(sample)) > 0.2 * sample.count("\n")
+    return not logged and len(_COMMON_WORDS.findall(sample)) > len(sample) / 110
+
+
+def passage_chars(text: str, budget: int) -> int:
+    """Passages are about equal in tokens, and small enough for several to fit."""
+    chars = max(60, min(480, budget))
+    return chars // 3 if len(HAS_CJK.findall(text[:200])) > len(text[:200]) / 3 else chars
+
+
+def read_prose(text: str, budget: int) -> list[Passage]:
+    passages: list[Passage] = []
+    parents: tuple[int, ...] = ()
+    for line, block, is_heading in _blocks(text):
+        if is_heading:
+            parents = (len(passages),)
+            passages.append(Passage(block, line=line, is_heading=True))
+            continue
+        for piece in pieces(block, passage_chars(block, budget)):
+            if piece.strip():
+                passages.append(Passage(piece.strip("\n").rstrip(), parents, line))
+            line += piece.count("\n")
+    return passages
+
+
+def _blocks(text: str) -> Iterator[tuple[int, str, bool]]:
+    """Paragraphs and headings, each with its first line's number."""
+    held: list[str] = []
+    fenced = False
+    for number, line in enumerate([*text.split("\n"), ""], 1):
+        fenced ^= line.startswith("```")
+        is_heading = not fenced and len(line) < 160 and bool(_HEADING.match(line))
+        if line.strip() and not is_heading:
+            held.append(line)
+            continue
+        if held:
+            yield number - len(held), "\n".join(held), False
+            held = []
+        if is_heading:
+            yield number, line.rstrip(), True
