@@ -1,6 +1,5 @@
 import asyncio
 import inspect
-import uuid
 
 import pytest
 
@@ -44,5 +43,5 @@ def connect(request):
 
 
 @pytest.fixture
-def session_id():
-    return f"client-{uuid.uuid4()}"
+def address(server):
+    return server.address
