@@ -16,7 +16,7 @@ _MOST_DEPTH = 6
 _PLAIN_KEY = re.compile(r"[^\W\d][\w-]*")
 _ID_KEY = re.compile(r"\d{3}|^\d|@")
 _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
-_CORE = re.compile(r"(?:^|[._])(?:id|status|state|errors?|code)$|状态|编号|单号|错误")
+_CORE = re.compile(r"(?:\w*_)?(?:id|status|state|errors?|code)|\w*(?:状态|编号|单号|错误)")
 _SECRET = re.compile(
     r"(?:^|[._])(?:password|secret|(?:access|refresh|auth)_token|api_key|ssn|card_number|cvv)$|密码|身份证"
 )
@@ -60,7 +60,7 @@ def _structure(sample: str) -> Any:
 
 
 def _table(sample: str) -> list[dict[str, str]]:
-    """The records of CSV with any usual separator, below any title. None of them, for other text."""
+    """The records of CSV with any usual separator, below any title. Other text has none."""
     for separator in "\t,;|":
         try:
             rows = list(csv.reader(io.StringIO(sample, newline=""), delimiter=separator))
@@ -103,7 +103,7 @@ def _judge(path: str, found: list[tuple[str, Any]], samples: int) -> _Field:
         section, reason = "redact", "looks like a secret"
     elif links and all(isinstance(link, str) and _LINK.fullmatch(link) for link in links):
         section, reason = "drop", "only links"
-    return _Field(path, tokens, section, reason, bool(_CORE.search(name)))
+    return _Field(path, tokens, section, reason, bool(_CORE.fullmatch(name)))
 
 
 def _rows(fields: list[_Field], section: str) -> Iterator[str]:

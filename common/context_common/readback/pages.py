@@ -54,5 +54,5 @@ class Pager:
         return page(end)
 
     def _cursor(self, place: tuple[int, ...]) -> str:
-        check = zlib.crc32(ascii((self._ask.grep, self._ask.lines, self._ask.path, place)).encode()) % 1000
+        check = zlib.crc32(ascii((self._ask.grep, self._ask.lines, self._ask.path, *place)).encode()) % 1000
         return "-".join(map(str, (*place, check)))

@@ -10,10 +10,8 @@ from typing import BinaryIO
 
 from context_common.policy.rules import Redact
 from context_common.redaction.documents import redact_whole, text_finders
-from context_common.redaction.edits import MARK, Rewriter
+from context_common.redaction.edits import LOOK_BEHIND_BYTES, MARK, Rewriter
 from context_common.redaction.secrets import Secrets
-
-_LEAST_REACH_BYTES = 64 << 10
 
 
 def redact(source: BinaryIO, size: int, target: BinaryIO, rule: Redact, in_memory_bytes: int) -> bool:
@@ -28,7 +26,7 @@ def redact(source: BinaryIO, size: int, target: BinaryIO, rule: Redact, in_memor
         target.write(safe)
         hidden = safe != original
     else:
-        hidden = _redact_in_pieces(source, target, secrets, max(in_memory_bytes // 8, _LEAST_REACH_BYTES))
+        hidden = _redact_in_pieces(source, target, secrets, max(in_memory_bytes // 8, LOOK_BEHIND_BYTES))
     source.seek(0)
     target.seek(0)
     return hidden

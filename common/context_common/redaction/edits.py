@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 
 MARK = b"[redacted]"
-LOOK_BEHIND_BYTES = 8192
+LOOK_BEHIND_BYTES = 64 << 10
 _REST_WITHHELD = b"\n[the rest is withheld: a redacted value is too long to find its end]"
 
 Edit = tuple[int, int, bytes]

@@ -24,6 +24,10 @@ _LINE_END = rb"[\r\n]|(?<!\\)\"(?:, ?\"[^\"\n]{1,80}\":|[\]}])|\Z"
 _VALUE_END = {b":": re.compile(_LINE_END), b"=": re.compile(rb"[ &;][\w.-]{1,80}=|" + _LINE_END)}
 _TAG_START = re.compile(rb"<(?:[\w.-]+:)?\Z")
 _TAG_REST = re.compile(rb"(?:\s[^<>]*+)?>|/>")
+# A table inside a string of JSON that cannot be parsed: its header has the name, and its line ends are escaped.
+_BEFORE_ESCAPED_CELL = re.compile(rb'(?<=[,;|"])|(?<=[,;|] )|(?<=\\[nt])')
+_AFTER_ESCAPED_CELL = re.compile(rb'(?:\\++")? ?(?=[,;|]|\\++[nrt])(?:[^"\\\n]|\\++[^nr\\]){0,2000}+\\++[nr]')
+_STRING_REST = re.compile(rb'(?:[^"\\]++|\\.?)*+', re.DOTALL)
 
 
 def find_labelled(secrets: Secrets, text: bytes, start: int, stop: int) -> Iterator[Edit]:
@@ -31,7 +35,7 @@ def find_labelled(secrets: Secrets, text: bytes, start: int, stop: int) -> Itera
         begin, start = name
         if _INSIDE_WORD.match(text, begin):
             start = begin + 1
-        elif edit := _element(text, *name) or _assigned(text, *name):
+        elif edit := _element(text, *name) or _assigned(text, *name) or _escaped_table(text, *name):
             yield edit
             start = edit[1]
 
@@ -108,3 +112,9 @@ def _element(text: bytes, name: int, name_end: int) -> Edit | None:
         if not depth:
             return name_end, tag.start(), b">" + MARK
     return name_end, len(text), b">" + MARK
+
+
+def _escaped_table(text: bytes, name: int, name_end: int) -> Edit | None:
+    header = _AFTER_ESCAPED_CELL.match(text, name_end) if _BEFORE_ESCAPED_CELL.match(text, name) else None
+    rows = _STRING_REST.match(text, header.end()) if header else None
+    return (rows.start(), rows.end(), MARK) if rows else None

@@ -1,7 +1,7 @@
 """Columns under a redacted name: CSV with any usual separator, Markdown, and tables aligned with spaces."""
 
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from context_common.redaction.edits import LOOK_BEHIND_BYTES, MARK, Edit
@@ -13,14 +13,8 @@ _GAP = re.compile(rb"  +")
 _LINE = re.compile(rb"[^\r\n]*+")
 _LINE_BREAKS = re.compile(rb"[\r\n]*+")
 _QUOTED = re.compile(rb' ?"(?:[^"]++|"")*+(?P<closed>" ?)?')
+_JSON_MEMBER = re.compile(rb'[{,]\s*+"[^"]*+":|^\s*+"[^"]*+":', re.MULTILINE)
 _RULE = re.compile(rb"[-=+:| \t]*+")
-# A table inside a string of JSON that cannot be parsed: its header has the name, and its line ends are escaped.
-_BEFORE_ESCAPED_CELL = re.compile(rb'(?<=[,;|"])|(?<=[,;|] )|(?<=\\[nt])')
-_AFTER_ESCAPED_CELL = re.compile(rb'(?:\\++")? ?(?=[,;|]|\\++[nrt])(?:[^"\\\n]|\\++[^nr\\]){0,2000}+\\++[nr]')
-_STRING_REST = re.compile(rb'(?:[^"\\]++|\\.?)*+', re.DOTALL)
-
-_Steps = Generator[Edit, None, int]
-"""Edits, and then the offset to go on from."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,57 +38,31 @@ class Columns:
         self._table: _Table | None = None
 
     def __call__(self, text: bytes, start: int, stop: int) -> Iterator[Edit]:
+        name = self._secrets.find_name(text, start)
         while start < stop:
-            name = self._secrets.find_name(text, start)
-            begin, end = name if name and name[0] < stop else (stop, stop)
+            if name and name[0] < start:
+                name = self._secrets.find_name(text, start)
             if self._table:
-                start = yield from self._rows(self._table, text, start, begin, stop)
-                if start > begin or start >= stop:
-                    continue
-            if begin == stop:
+                line, line_end = start, _end(_LINE, text, start)
+                edit = _hide_cells(text, start, line_end, self._table)
+            elif name and name[0] < stop:
+                line, line_end = _line_start(text, name[0]), _end(_LINE, text, name[0])
+                edit = (line_end, line_end, b"")
+            else:
                 return
-            start = yield from self._look_for_header(text, begin, end)
-
-    def _rows(self, table: _Table, text: bytes, start: int, until: int, stop: int) -> _Steps:
-        """Edits rows up to and including the one that holds `until`, unless that one is a header."""
-        while start <= until and start < stop:
-            line_end = _end(_LINE, text, start)
-            if until < min(line_end, stop) and self._header(text, start, line_end):
-                break
-            cells, end = _row(text, start, line_end, table)
-            if not _RULE.fullmatch(text, start, end):
-                for at in table.suspects(len(cells)):
-                    if at < len(cells) and cells[at].strip():
-                        cells[at] = MARK
-            after = _end(_LINE_BREAKS, text, end)
-            yield start, after, (table.separator.join(cells) if MARK in cells else text[start:end]) + text[end:after]
-            start = after
-        return start
-
-    def _look_for_header(self, text: bytes, name: int, name_end: int) -> _Steps:
-        if _BEFORE_ESCAPED_CELL.match(text, name) and (header := _AFTER_ESCAPED_CELL.match(text, name_end)):
-            end = _end(_STRING_REST, text, header.end())
-            yield header.end(), end, MARK
-            return end
-        floor = max(0, name - LOOK_BEHIND_BYTES)
-        start = max(text.rfind(b"\n", floor, name), text.rfind(b"\r", floor, name), floor - 1) + 1
-        end = _end(_LINE, text, name, name + LOOK_BEHIND_BYTES)
-        if end - start >= LOOK_BEHIND_BYTES:
-            return name_end
-        if table := self._header(text, start, end):
-            # A row may look like a header, so the columns of a table of the same shape stay hidden.
-            old = self._table
-            same = old and (old.separator, old.width) == (table.separator, table.width)
-            self._table = _Table(table.separator, table.width, table.columns | old.columns) if old and same else table
-            yield end, end, b""
-        return end if table else max(name_end, end if b"\\" not in text[name:end] else 0)
+            if name and name[0] < line_end and (header := self._header(text, line, line_end)):
+                self._table = _next_table(self._table, header, text, line)
+            if self._table:
+                yield edit
+            start = edit[1]
 
     def _header(self, text: bytes, start: int, end: int) -> _Table | None:
-        line = text[start : min(end, start + LOOK_BEHIND_BYTES)]
-        if end - start >= LOOK_BEHIND_BYTES or line.lstrip().startswith(b"{") or b'":' in line:
+        if end - start >= LOOK_BEHIND_BYTES or _JSON_MEMBER.search(text, start, end):
             return None
         for separator in _SEPARATORS:
-            cells, _ = _row(line, 0, len(line), _Table(separator, 0, frozenset()))
+            if separator != b"\t" and text.find(separator, start, end) < 0:
+                continue
+            cells = _cells(text[start:end], separator)
             labels = [cell.decode(errors="replace").strip(" \"'`*[]#\ufeff") for cell in cells]
             columns = frozenset(at for at, label in enumerate(labels) if self._secrets.is_name(label))
             alone = sum(map(bool, labels)) == 1
@@ -103,18 +71,58 @@ class Columns:
         return None
 
 
+def _hide_cells(text: bytes, start: int, line_end: int, table: _Table) -> Edit:
+    """Also for a row with nothing to hide, so that the next piece of a large result starts at a row."""
+    cells, end = _row(text, start, line_end, table)
+    hidden = [at for at in table.suspects(len(cells)) if at < len(cells) and cells[at].strip()]
+    after = _end(_LINE_BREAKS, text, end)
+    if not hidden or _RULE.fullmatch(text, start, end):
+        return start, after, text[start:after]
+    for at in hidden:
+        cells[at] = MARK
+    return start, after, table.separator.join(cells) + text[end:after]
+
+
+def _next_table(old: _Table | None, new: _Table, text: bytes, line: int) -> _Table:
+    """A row can look like a header, so a table's columns stay hidden unless another has clearly begun."""
+    if not old:
+        return new
+    if old.separator != new.separator:
+        is_row = len(_cells(text[line : _end(_LINE, text, line)], old.separator)) >= old.width > 1
+        return old if is_row else new
+    if old.width != new.width and not _line_above(text, line).strip():
+        return new
+    return _Table(old.separator, min(old.width, new.width), old.columns | new.columns)
+
+
 def _is_data(text: bytes, start: int, labels: list[str], separator: bytes) -> bool:
     """`17,email,open` under a full row of the same width is a record whose value happens to be the name."""
     if not start or not any(label[:1].isdigit() for label in labels):
         return False
-    above = text[max(0, start - LOOK_BEHIND_BYTES) : start].splitlines()[-1]
-    cells, _ = _row(above, 0, len(above), _Table(separator, 0, frozenset()))
-    return len(cells) == len(labels) and 2 * sum(bool(cell.strip()) for cell in cells) > len(cells)
+    cells = _cells(_line_above(text, start), separator)
+    return len(cells) == len(labels) and all(
+        cell.strip() or not label for cell, label in zip(cells, labels, strict=True)
+    )
 
 
-def _end(pattern: re.Pattern[bytes], text: bytes, start: int, stop: int | None = None) -> int:
-    found = pattern.match(text, start, len(text) if stop is None else stop)
+def _end(pattern: re.Pattern[bytes], text: bytes, start: int) -> int:
+    found = pattern.match(text, start)
     return found.end() if found else start
+
+
+def _line_start(text: bytes, offset: int) -> int:
+    floor = max(0, offset - LOOK_BEHIND_BYTES)
+    floor = max(floor, text.rfind(b"\n", floor, offset) + 1)
+    return max(floor, text.rfind(b"\r", floor, offset) + 1)
+
+
+def _line_above(text: bytes, line: int) -> bytes:
+    end = max(0, line - (2 if text.endswith(b"\r\n", 0, line) else 1))
+    return text[_line_start(text, end) : end]
+
+
+def _cells(line: bytes, separator: bytes) -> list[bytes]:
+    return _row(line, 0, len(line), _Table(separator, 0, frozenset()))[0]
 
 
 def _row(text: bytes, start: int, line_end: int, table: _Table) -> tuple[list[bytes], int]:

@@ -1,6 +1,8 @@
 """`agent-context process`: what the model would see of one result, with no server."""
 
+import sys
 import time
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -31,7 +33,7 @@ def process(
 
     ruling = load_policy(policy).ruling(tenant, _SESSION, tool)
     with Spool() as original, place_for_copy(ruling.rule.redact) as place:
-        with typer.open_file(str(file), "rb") as source:
+        with nullcontext(sys.stdin.buffer) if str(file) == "-" else file.open("rb") as source:
             while chunk := source.read(CHUNK_BYTES):
                 original.write(chunk)
         ref = str(Pointer.to(original.sha256, time.time(), _RETENTION_DAYS))
