@@ -46,9 +46,8 @@ class AnthropicMessages:
         if body is None and role != "assistant":
             raise invalid(f"a {role} message needs `content`")
         message = content.without(message, _RESPONSE_FIELDS)
-        if isinstance(body, str):
-            return message if body.strip() else None
-        blocks = _results_first([_accept_block(block, role) for block in _without_blanks(body)])
+        # A string becomes a block now: only a block takes a cache mark, and the bytes must not change as marks move.
+        blocks = _results_first([_accept_block(block, role) for block in _without_blanks(content.as_parts(body))])
         while blocks and blocks[-1]["type"] in THINKING:
             blocks.pop()  # A reply that was cut off while thinking: the API refuses a message that ends so.
         return content.with_list(message, "content", blocks) if blocks else None
@@ -115,13 +114,12 @@ class AnthropicMessages:
         return call_id if _CALL_ID.fullmatch(call_id) and not taken else f"toolu_ac{serial}"
 
     def without_thinking(self, message: Json) -> Json | None:
-        if isinstance(message["content"], str):
-            return message
-        blocks = [block for block in message["content"] if block["type"] not in THINKING]
+        blocks = [block for block in content.as_parts(message["content"]) if block["type"] not in THINKING]
         return content.with_list(message, "content", blocks) if blocks else None
 
     def joins(self, earlier: Role, later: Role) -> bool:
-        return earlier in ("user", "tool") and later in ("user", "tool")
+        """Other neighbours of one role are merged by the provider."""
+        return earlier == later == "tool"
 
     def join(self, earlier: Json, later: Json) -> Json:
         blocks = content.as_parts(earlier["content"]) + content.as_parts(later["content"])
@@ -131,10 +129,10 @@ class AnthropicMessages:
         self, model: str, system: Any, lead: Sequence[Json], tools: Sequence[Json], params: Json, read_tool: bool
     ) -> Envelope:
         fields.check_params(params)
-        prompts = [system, *(message["content"] for message in lead if message["content"] != system)]
-        for prompt in prompts:
-            fields.check_system(prompt)
-        blocks = _without_blanks([block for prompt in prompts for block in content.as_parts(prompt)])
+        prompts = [system, *(message["content"] for message in lead if content.text_of(message["content"]) != system)]
+        blocks = _without_blanks(
+            [block for prompt in prompts for block in content.as_parts(fields.system_prompt(prompt))]
+        )
         declared = fields.tools_field(tools, _tool_name, READ_TOOL_SCHEMA if read_tool else None)
         limit = self.output_reserve(params) or DEFAULT_MAX_TOKENS
         request = {"model": model, **({"system": blocks} if blocks else {}), **declared, **params, "max_tokens": limit}

@@ -82,6 +82,10 @@ def parts_of(content: Any) -> list[Json]:
     return [part for part in content if isinstance(part, dict)] if isinstance(content, list) else []
 
 
+def nonempty_parts(content: Any) -> list[Json]:
+    return [part for part in parts_of(content) if not is_text(part) or part[_TEXT_KEY[part["type"]]]]
+
+
 def as_parts(content: Any, kind: str = "text") -> list[Json]:
     if isinstance(content, str):
         return [{"type": kind, "text": content}] if content else []

@@ -45,13 +45,15 @@ def check_params(params: Json) -> None:
             raise bad_argument(f"params cannot hold `{key}`: give it as {setting}")
 
 
-def check_system(system: Any) -> None:
+def system_prompt(system: Any) -> str | list[Json]:
+    """A string or text blocks, empty if there is none."""
     try:
         check_content(system, "system")
     except Refusal as refusal:
         raise bad_argument(refusal.message) from None
     if any(part["type"] not in ("text", "input_text") for part in parts_of(system)):
         raise bad_argument("system can hold only text")
+    return system if isinstance(system, str) else [{**part, "type": "text"} for part in parts_of(system)]
 
 
 def tools_field(tools: Sequence[Json], name_of: Callable[[Json], Any], read_tool: Json | None) -> Json:

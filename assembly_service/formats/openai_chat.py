@@ -42,6 +42,8 @@ class OpenAIChat(OpenAIFormat):
         content.check_format(message, self.name)
         role = content.role_of(message, _ROLES)
         content.check_content(message.get("content"), "`content`")
+        if isinstance(message.get("content"), list):
+            message = content.with_list(message, "content", content.nonempty_parts(message["content"]))
         if role == "assistant":
             return _accept_reply(message)
         if message.get("tool_calls") or message.get(_LEGACY):
@@ -107,20 +109,15 @@ class OpenAIChat(OpenAIFormat):
         rest = content.without(message, THINKING_KEYS)
         return rest if rest is message or _says_something(rest) else None
 
-    def joins(self, earlier: Role, later: Role) -> bool:
-        """Some chat templates demand that user and assistant alternate."""
-        return earlier == later == "user"
-
     def envelope(
         self, model: str, system: Any, lead: Sequence[Json], tools: Sequence[Json], params: Json, read_tool: bool
     ) -> Envelope:
         fields.check_params(params)
-        fields.check_system(system)
         self.output_reserve(params)
         declared = fields.tools_field(tools, _tool_name, READ_TOOL_SCHEMA if read_tool else None)
-        return Envelope({"model": model, **declared, **params}, self._lead(system, lead))
+        return Envelope({"model": model, **declared, **params}, self._lead(fields.system_prompt(system), lead))
 
-    def _lead(self, system: Any, lead: Sequence[Json]) -> tuple[Json, ...]:
+    def _lead(self, system: str | list[Json], lead: Sequence[Json]) -> tuple[Json, ...]:
         if not system or any(message["content"] == system for message in lead):
             return tuple(lead)
         own = {"role": "system", "content": system}
@@ -153,10 +150,7 @@ def _accept_reply(message: Json) -> Json | None:
 
 
 def _says_something(reply: Json) -> bool:
-    spoken = content.text_of(reply.get("content")) or not all(
-        map(content.is_text, content.parts_of(reply.get("content")))
-    )
-    return bool(spoken) or any(reply.get(key) for key in ("tool_calls", _LEGACY, "refusal", "audio"))
+    return any(reply.get(key) for key in ("content", "tool_calls", _LEGACY, "refusal", "audio"))
 
 
 def _accept_call(call: Any) -> Json:

@@ -20,6 +20,9 @@ class OpenAIFormat:
     def text_message(self, role: Literal["user", "assistant"], text: str) -> Json:
         return {"role": role, "content": text}
 
+    def joins(self, earlier: Role, later: Role) -> bool:
+        return False
+
     def join(self, earlier: Json, later: Json) -> Json:
         first, second = earlier["content"], later["content"]
         if isinstance(first, str) and isinstance(second, str):

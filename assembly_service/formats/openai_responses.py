@@ -70,7 +70,7 @@ class OpenAIResponses(OpenAIFormat):
         if items.kind_of(message) != "message":
             return message
         if message["role"] == "assistant" and isinstance(message["content"], list):
-            return {**message, "content": [{"type": "output_text", "text": text, "annotations": []}]}
+            return {**message, "content": [_output_text(text)]}
         return {**message, "content": text}
 
     def with_result(self, message: Json, index: int, text: str, keep_media: bool = True) -> Json:
@@ -94,19 +94,15 @@ class OpenAIResponses(OpenAIFormat):
     def without_thinking(self, message: Json) -> Json | None:
         return None if items.kind_of(message) == "reasoning" else message
 
-    def joins(self, earlier: Role, later: Role) -> bool:
-        return False
-
     def envelope(
         self, model: str, system: Any, lead: Sequence[Json], tools: Sequence[Json], params: Json, read_tool: bool
     ) -> Envelope:
         fields.check_params(params)
-        fields.check_system(system)
         self.output_reserve(params)
         for key in ("previous_response_id", "conversation"):
             if params.get(key):
                 raise fields.bad_argument(f"`{key}` {_HELD_BY_PROVIDER}: send each reply's output items instead")
-        instructions = {"instructions": content.text_of(system)} if system else {}
+        instructions = {"instructions": prompt} if (prompt := content.text_of(fields.system_prompt(system))) else {}
         declared = fields.tools_field(tools, _tool_name, READ_TOOL_SCHEMA if read_tool else None)
         return Envelope({"model": model, **instructions, **declared, **params}, tuple(lead))
 
@@ -121,24 +117,22 @@ def _accept_message(item: Json) -> Json | None:
         raise invalid(f"a {role} message needs `content`")
     if isinstance(body, str):
         return item
-    if not body:
-        # With an id it may be the successor that a reasoning item cannot be sent without.
-        return (
-            {**item, "content": [{"type": "output_text", "text": "", "annotations": []}]}
-            if "id" in item and role == "assistant"
-            else None
-        )
-    kind = "output_text" if role == "assistant" else "input_text"
-    return content.with_list(item, "content", [_accept_part(part, kind) for part in body])
+    if parts := _accept_parts(body, "output_text" if role == "assistant" else "input_text"):
+        return content.with_list(item, "content", parts)
+    # With an id it may be the successor that a reasoning item cannot be sent without.
+    return {**item, "content": [_output_text(content.NO_OUTPUT)]} if role == "assistant" and "id" in item else None
 
 
-def _accept_part(part: Json, text_kind: str) -> Json:
-    part = content.without(content.without_nulls(part, ("logprobs",)), ("parsed",))
-    return (
-        {**part, "type": text_kind}
-        if "text" in part and content.is_text(part) and part["type"] not in (text_kind, "refusal")
-        else part
+def _output_text(text: str) -> Json:
+    return {"type": "output_text", "text": text, "annotations": []}
+
+
+def _accept_parts(body: Any, text_kind: str) -> list[Json]:
+    parts = (
+        content.without(content.without_nulls(p, ("logprobs",)), ("parsed",)) for p in content.nonempty_parts(body)
     )
+    misnamed = {"text", "input_text", "output_text"} - {text_kind}
+    return [{**part, "type": text_kind} if part["type"] in misnamed else part for part in parts]
 
 
 def _accept_call(item: Json) -> Json:
@@ -160,9 +154,8 @@ def _accept_output(item: Json) -> Json:
     content.check_content(output, "`output`")
     if isinstance(output, str):
         return item
-    if not output:
-        return {**item, "output": ""}
-    return content.with_list(item, "output", [_accept_part(part, "input_text") for part in output])
+    parts = _accept_parts(output, "input_text")
+    return content.with_list(item, "output", parts) if parts else {**item, "output": ""}
 
 
 def _tool_name(tool: Json) -> str | None:

@@ -15,7 +15,8 @@ def read_usage(usage: Json) -> Usage:
         if usage.get("prompt_tokens") is not None or usage.get("prompt_cache_miss_tokens") is not None:
             return _chat(usage)
         if usage.get("input_tokens") is not None:
-            return _responses(usage) if usage.get("input_tokens_details") else _anthropic(usage)
+            details = usage.get("input_tokens_details") or usage.get("input_token_details")
+            return _responses(usage, details) if details else _anthropic(usage)
         if usage.get("prompt_n") is not None:
             cached = _count(usage, "cache_n")
             return Usage(_count(usage, "prompt_n") + cached, _count(usage, "predicted_n"), cached)
@@ -31,9 +32,10 @@ def _chat(usage: Json) -> Usage:
     return Usage(max(total, read + written), _count(usage, "completion_tokens"), read, written)
 
 
-def _responses(usage: Json) -> Usage:
-    details = usage["input_tokens_details"]
-    read, written = _count(details, "cached_tokens"), _count(details, "cache_write_tokens")
+def _responses(usage: Json, details: Any) -> Usage:
+    """LangChain's `usage_metadata` counts the same way, under the second names."""
+    read = _count(details, "cached_tokens", "cache_read")
+    written = _count(details, "cache_write_tokens", "cache_creation")
     return Usage(max(_count(usage, "input_tokens"), read + written), _count(usage, "output_tokens"), read, written)
 
 

@@ -18,15 +18,17 @@ from context_common.policy.rules import ModelOverride
 _LONGEST_NAME = 200
 # Makers without an entry of their own, such as Qwen's, are listed under hosts.
 _HOSTS = ("aws", "openrouter")
-_WINDOWS = {
+# For names that the data lacks, or lists without a window. Where versions differ, the smallest.
+_MISSING_WINDOWS = {
     r"gemini-(2\.5|[3-9])[.0-9]*-(pro|flash)(-preview)?[-0-9]*$": 1_048_576,
-    r"gpt-4\.5|gpt-4o|gpt-chat-latest|gpt-5[.0-9]*-chat": 128_000,
+    r"gpt-4\.5|gpt-4o|gpt-chat-latest|mistral-large-latest": 128_000,
     r"gpt-3\.5": 16_385,
-    r"kimi-k2|qwen-(plus|turbo|flash)|qwen3-max": 131_072,
+    r"kimi-k2|qwen[.0-9]*-(plus|turbo|flash)|qwen3[.0-9]*-max": 131_072,
     r"qwen-max": 32_768,
 }
 # GPT-5 models with this window keep 128,000 of it for output, whatever limit the caller sets.
-_SPLIT_WINDOW, _SPLIT_WINDOW_INPUT = 400_000, 272_000
+# Their chat variants are listed with them, but are smaller.
+_SPLIT_WINDOW, _SPLIT_WINDOW_INPUT, _CHAT_VARIANT_WINDOW = 400_000, 272_000, 128_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,9 +85,11 @@ def _spellings(model: str) -> Iterator[str]:
 
 def _window(model: str, listings: list[ModelInfo]) -> int | None:
     name = bare_name(model)
-    filled = (window for pattern, window in _WINDOWS.items() if re.match(pattern, name))
-    window = next(filled, None) or next((each.context_window for each in listings if each.context_window), None)
-    return _SPLIT_WINDOW_INPUT if window == _SPLIT_WINDOW and name.startswith("gpt-5") else window
+    filled = (window for pattern, window in _MISSING_WINDOWS.items() if re.match(pattern, name))
+    window = next((each.context_window for each in listings if each.context_window), None) or next(filled, None)
+    if window == _SPLIT_WINDOW and name.startswith("gpt-5"):
+        return _CHAT_VARIANT_WINDOW if "-chat" in name else _SPLIT_WINDOW_INPUT
+    return window
 
 
 def _prices(model: str, listings: list[ModelInfo]) -> tuple[float | None, float, float]:

@@ -1,6 +1,7 @@
 """Counts for OpenAI's two formats. docs/formats.md says where each constant comes from."""
 
 import re
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -31,6 +32,9 @@ class _Framing:
     """For the wrapper around the calls of a message that has several."""
     tools: int = -1
     """Beyond the declarations themselves."""
+    serial: int = 0
+    """For the paragraph that goes with `parallel_tool_calls: false`, or with tools added in mid-history."""
+    answer_format: int = 4
     own_system: int = 4
     """For the message that holds the tools and the response format, when there is no system prompt to join."""
 
@@ -38,8 +42,8 @@ class _Framing:
 _CHAT = _Framing()
 _CHAT_REASONING = _Framing(request=2, reply=2, call=11, parallel=8, tools=3, own_system=0)
 _CHAT_GPT_5 = replace(_CHAT_REASONING, tools=84)
-_RESPONSES = _Framing(call=4, tools=-3, own_system=0)
-_RESPONSES_REASONING = _Framing(request=2, reply=2, call=10, tools=2, own_system=0)
+_RESPONSES = _Framing(call=4, tools=-3, answer_format=0, own_system=0)
+_RESPONSES_REASONING = _Framing(request=2, reply=2, call=10, tools=2, serial=80, answer_format=0, own_system=0)
 _OTHER_MAKER = _Framing(request=32, message=6, call=24, parallel=0, tools=120)
 _CLAUDE = replace(_OTHER_MAKER, request=8, call=60)
 
@@ -60,8 +64,8 @@ class _OpenAIMeter(Meter):
         else:
             self._framing = _OTHER_MAKER
 
-    def _openai_framing(self, reasons: bool) -> _Framing:
-        raise NotImplementedError
+    @abstractmethod
+    def _openai_framing(self, reasons: bool) -> _Framing: ...
 
     def _add_content(self, tally: Tally, content: Any) -> None:
         if not isinstance(content, list):
@@ -96,6 +100,7 @@ class _OpenAIMeter(Meter):
             tally.fixed += self._framing.message
             tally.add(instructions)
         if answer_format.get("schema"):
+            tally.fixed += self._framing.answer_format
             tally.add(typescript.response_format(answer_format))
         if (has_tools or answer_format.get("schema")) and not (instructions or envelope.lead):
             tally.fixed += self._framing.own_system
@@ -176,7 +181,7 @@ class ResponsesMeter(_OpenAIMeter):
         elif kind == "image_generation_call":
             tally.fixed += media.image_tokens(self._model, message.get("result"))
         elif kind in ("additional_tools", "tool_search_output"):
-            tally.fixed += self._tools(parts_of(message.get("tools")))
+            tally.fixed += self._framing.serial + self._tools(parts_of(message.get("tools")))
         else:
             tally.add_unknown(message)
         return self._total(tally)
@@ -193,7 +198,8 @@ class ResponsesMeter(_OpenAIMeter):
     def envelope(self, envelope: Envelope) -> tuple[int, int]:
         tools = parts_of(envelope.fields.get("tools"))
         answer_format = object_at(object_at(envelope.fields, "text"), "format")
-        return self._system(envelope, answer_format, bool(tools)), self._tools(tools)
+        serial = self._framing.serial if tools and envelope.fields.get("parallel_tool_calls") is False else 0
+        return self._system(envelope, answer_format, bool(tools)), self._tools(tools) + serial
 
     def _in_context(self, messages: Sequence[Json]) -> Sequence[Json]:
         """Before GPT-5.6, only the reasoning since the last user message is shown to the model."""

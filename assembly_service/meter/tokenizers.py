@@ -18,8 +18,8 @@ _SAMPLE_MARGIN = 1.1
 class Tokenizer:
     encoding: Encoding
     scale: float = 1.0
-    single_digits: bool = False
-    """It spends a token on each digit, where `encoding` packs up to three into one."""
+    splits_finely: bool = False
+    """It spends a token on each digit and line break, where `encoding` packs three digits, or `,\\n`, into one."""
 
     @property
     def exact(self) -> bool:
@@ -27,13 +27,13 @@ class Tokenizer:
 
     def count(self, texts: Sequence[str]) -> int:
         tokens = sum(count_each(texts, self.encoding))
-        if self.single_digits:
-            tokens += math.ceil(2 * sum(map(_digits, texts)) / 3)
+        if self.splits_finely:
+            tokens += min(2 * tokens, math.ceil(2 * sum(map(_digits_and_breaks, texts)) / 3))
         return math.ceil(self.scale * tokens)
 
     def in_encoding(self, tokens: int, sample: str) -> int:
-        ratio = self.scale * (3 if self.single_digits else 1)
-        if self.single_digits and (head := [sample[:_SAMPLE_CHARS]])[0]:
+        ratio = self.scale * (3 if self.splits_finely else 1)
+        if self.splits_finely and (head := [sample[:_SAMPLE_CHARS]])[0]:
             ratio = min(ratio, _SAMPLE_MARGIN * self.count(head) / count_each(head, self.encoding)[0])
         return int(tokens / ratio)
 
@@ -41,9 +41,9 @@ class Tokenizer:
 _CLAUDE = Tokenizer("cl100k_base", 1.15)
 _CLAUDE_FROM_4_7 = Tokenizer("cl100k_base", 1.5)
 _DEEPSEEK = Tokenizer("o200k_base", 1.2)
-_LARGE_VOCABULARY = Tokenizer("o200k_base", 1.15, single_digits=True)
+_LARGE_VOCABULARY = Tokenizer("o200k_base", 1.15, splits_finely=True)
 # The older vocabulary, because it needs about a third more tokens for Chinese.
-_UNKNOWN = Tokenizer("cl100k_base", 1.3, single_digits=True)
+_UNKNOWN = Tokenizer("cl100k_base", 1.3, splits_finely=True)
 
 
 def tokenizer_for(model: str) -> Tokenizer:
@@ -71,6 +71,6 @@ def _openai_encoding(name: str) -> Encoding | None:
     return "o200k_base" if known.startswith("o200k") else "cl100k_base" if known == "cl100k_base" else None
 
 
-def _digits(text: str) -> int:
+def _digits_and_breaks(text: str) -> int:
     data = text.encode()
-    return len(data) - len(data.translate(None, b"0123456789"))
+    return len(data) - len(data.translate(None, b"0123456789\n"))
