@@ -6,53 +6,107 @@ from collections.abc import Iterator
 from typing import Any
 
 from assembly_service.window.memory import Fact
-from assembly_service.window.values import clip, one_line, parsed
+from assembly_service.window.values import clip, parsed
 from context_common import exact_json
+from context_common.exact_json import Json
 
 _LINE_CHARS = 200
-_OUTCOME_CHARS = 140
-_FIELD_CHARS = 80
+_OUTCOME_CHARS = 120
+_FIELD_CHARS = 120
 _MOST_FACTS = 1_500
 _DEEPEST = 8
+_SMALL_OBJECT = 6
+_ENDS_CHARS = 2_000
+_SHORT_OUTPUT_LINES = 6
 _SENTENCE_END = re.compile(r"(?<=[.!?;])\s+|(?<=[。！？；])")
-_ONLY_MARKUP = re.compile(r"(?:</?\w+>|\W)*+")
+# Tags with at most a number between them, such as an exit code, and rules or brackets.
+_ONLY_MARKUP = re.compile(r"(?:<\w+>\d+</\w+>|</?\w+>|\W)*+")
 _ERROR = re.compile(
-    r"^[ \t]*+(?:E +)?(?:[\w.]*(?:Error|Exception)(?::|$)|(?:error|fatal|panic)(?:\[\w+\])?:|(?:ERROR|FATAL|FAILED)\b"
-    r"|错误|异常|失败|报错).*",
+    r"\n[ \t]*+((?:E +)?(?:[\w.]{0,80}(?:Error|Exception): |(?:error|fatal|panic)(?:\[\w+\])?: (?!\w+[,;)]?$)"
+    r"|(?:ERROR|FATAL|FAILED)\b(?! =)|(?:错误|异常|失败|报错)[:：]).*)",
     re.M,
 )
+_VERDICT = re.compile(r"^(?:OK\b.*|.*(?:\b\d+ (?:passed|failed|passing|failing|errors?)\b|测试通过).*)$", re.M)
+_EXIT_CODE = re.compile(r"(?:exit|return)(?:ed with)?[ _]?(?:code|status)\W{1,3}?(-?[1-9]\d{0,2})\b", re.I)
+_SAYS_WHAT_OR_HOW = re.compile(r"(?:^|_)(?:name|title|status|state|error)$|名称|姓名|标题|状态|错误", re.I)
 
 
 def facts_in(text: str) -> list[Fact]:
     document = parsed(text)
-    facts = lines_in(text) if document is None else _fields(document, "", itertools.count(1), 0)
+    facts = _fields(document, "", itertools.count(1), 0) if document else lines_in(text)
     return list(itertools.islice(facts, _MOST_FACTS))
 
 
 def lines_in(text: str) -> Iterator[Fact]:
     for line in dict.fromkeys(map(str.strip, text.splitlines())):
         if len(line) > _LINE_CHARS:
-            yield from (Fact(clip(sentence, _LINE_CHARS)) for sentence in _SENTENCE_END.split(line) if sentence)
-        elif len(line) > 3:
+            yield from (Fact(piece) for sentence in _SENTENCE_END.split(line) for piece in _wrapped(sentence))
+        elif len(line) > 3 and not (line[0] == "<" and _ONLY_MARKUP.fullmatch(line)):
             yield Fact(line)
 
 
+def _wrapped(sentence: str) -> Iterator[str]:
+    start = 0
+    while len(sentence) - start > _LINE_CHARS:
+        piece = sentence[start : start + _LINE_CHARS]
+        end = max(piece.rfind(" "), piece.rfind(","), piece.rfind("，")) + 1
+        if not end:  # a blob, whose pieces would read as ids
+            yield clip(sentence[start:], _FIELD_CHARS)
+            return
+        yield piece[:end].strip()
+        start += end
+    if rest := sentence[start:].strip():
+        yield rest
+
+
 def _fields(value: Any, table: str, rows: Iterator[int], depth: int) -> Iterator[Fact]:
-    if depth > _DEEPEST:
+    if depth > _DEEPEST or value is None:
         return
     if isinstance(value, list):
         for item in value:
             yield from _fields(item, table, rows, depth + 1)
-    elif isinstance(value, dict):
-        row = next(rows)
-        nested = {key: item for key, item in value.items() if isinstance(item, dict | list)}
-        for key, item in value.items():
-            if key not in nested and item is not None:
-                yield Fact(clip(scalar(item), _FIELD_CHARS), clip(key, _FIELD_CHARS), table, row)
-        for key, item in nested.items():
-            yield from _fields(item, clip(key, _FIELD_CHARS), rows, depth + 1)
-    elif value is not None:
-        yield Fact(clip(scalar(value), _FIELD_CHARS), table or "item", "", 0)
+    elif not isinstance(value, dict):
+        yield Fact(clip(scalar(value), _FIELD_CHARS), table or "items")
+    elif _keyed_by_id(value):
+        for key, record in value.items():
+            yield from _fields(record if key in record.values() else {"key": key, **record}, table, rows, depth + 1)
+    else:
+        yield from _record(value, table, rows, depth)
+
+
+def _keyed_by_id(value: Json) -> bool:
+    return all(isinstance(item, dict) and any(map(str.isdigit, key)) for key, item in value.items())
+
+
+def _record(record: Json, table: str, rows: Iterator[int], depth: int) -> Iterator[Fact]:
+    row = next(rows)
+    nested = []
+    for place, (name, item) in enumerate(record.items()):
+        key = clip(name, _FIELD_CHARS)
+        if isinstance(item, dict) and 0 < len(item) <= _SMALL_OBJECT and not any(map(_is_nested, item.values())):
+            yield Fact(f"({clip(_inline(item), _FIELD_CHARS)})", key, table, row)
+        elif _is_nested(item) or (isinstance(item, str) and len(item) > _FIELD_CHARS):
+            nested.append((key, item))
+        elif item is not None and item != "":
+            anchor = bool(_SAYS_WHAT_OR_HOW.search(key)) or (bool(table) and (place == 0 or isinstance(item, bool)))
+            yield Fact(clip(scalar(item), _FIELD_CHARS), key, table, row, anchor)
+    for key, item in nested:
+        if isinstance(item, str):
+            yield from (Fact(f"{key}: {line.text}") for line in lines_in(item))
+        else:
+            yield from _fields(item, key, rows, depth + 1)
+
+
+def _is_nested(value: Any) -> bool:
+    return isinstance(value, dict | list)
+
+
+def _inline(record: Json) -> str:
+    """Words mostly say what they are. Numbers and yes or no need their names."""
+    return ", ".join(
+        item if isinstance(item, str) and item.lower() not in ("yes", "no", "none") else f"{key} {scalar(item)}"
+        for key, item in record.items()
+    )
 
 
 def scalar(value: Any) -> str:
@@ -60,8 +114,21 @@ def scalar(value: Any) -> str:
 
 
 def outcome(text: str, is_error: bool) -> tuple[str, bool]:
-    """The one line that best says how a call ended, and whether it reports a failure."""
-    if errors := _ERROR.findall(text):
+    """The one line that best says how a call ended, and whether it reports a failure.
+
+    Empty for long output with no verdict in it, such as a file, whose first line would say nothing of the kind.
+    """
+    start, end = text[:_ENDS_CHARS], text[-_ENDS_CHARS:]
+    if errors := _ERROR.findall(f"\n{end}") or _ERROR.findall(f"\n{start}"):
         return clip(errors[-1], _OUTCOME_CHARS), True
-    line = next((line for line in text[:2_000].splitlines() if not _ONLY_MARKUP.fullmatch(line)), "")
-    return clip(one_line(line), _OUTCOME_CHARS), is_error
+    verdicts = _VERDICT.findall(end[-300:])
+    line = verdicts[-1].strip("=- ") if verdicts else first_line(start)
+    if code := _EXIT_CODE.search(f"{start[:60]}\n{end[-60:]}"):
+        return clip(line if code[0] in line else f"exit code {code[1]}. {line}", _OUTCOME_CHARS), True
+    telling = verdicts or is_error or text.count("\n") <= _SHORT_OUTPUT_LINES
+    return clip(line, _OUTCOME_CHARS) if telling else "", is_error
+
+
+def first_line(text: str) -> str:
+    lines = (line for line in text[:_ENDS_CHARS].splitlines() if not _ONLY_MARKUP.fullmatch(line))
+    return clip(next(lines, ""), _OUTCOME_CHARS)

@@ -9,7 +9,8 @@ from context_common.errors import Reason, Refusal
 
 _VERSION = 1
 
-Kind = Literal["user", "assistant", "call", "note", "system"]
+Kind = Literal["user", "assistant", "answer", "call", "note", "system"]
+"""An `answer` is what the model said without calling anything, which ends its turn."""
 
 
 class Fact(Stored, frozen=True):
@@ -21,7 +22,9 @@ class Fact(Stored, frozen=True):
     table: str = ""
     """Where in the document its record is."""
     row: int = 0
-    """Tells the records of one document apart."""
+    """Tells the records of one document apart. 0 for a line, or for an item of a plain list."""
+    anchor: bool = False
+    """It says what its record is or what state that is in, so it is shown with any other field of the record."""
 
 
 class Step(Stored, frozen=True):
@@ -29,6 +32,8 @@ class Step(Stored, frozen=True):
 
     id: int
     """The entry to read for more: for a call, the one with its result."""
+    part: int
+    """Which of that entry's results it is. The entry's own text has a number above them all."""
     kind: Kind
     head: str
     """The opening words, or the call with its arguments."""

@@ -1,22 +1,17 @@
-"""Plans one compaction: a single break of the prefix that goes deep enough for the next to be far off."""
+"""Plans one compaction: a single break of the prefix, deep enough for the next to be far off."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+import math
 
-from msgspec.structs import replace
-
-from assembly_service.session import Entry
-from assembly_service.window import thinking
-from assembly_service.window.blocks import Block, essentials, last_reply, repeated_notices, requests, split, tokens_of
+from assembly_service.window.blocks import Block, essentials, last_reply, repeated_notices, split, tokens_of
+from assembly_service.window.draft import Draft
 from assembly_service.window.edits import Editor
 from assembly_service.window.memory import Memory, recall, store
 from assembly_service.window.shrink import shrinking_order, shrunk
-from assembly_service.window.spill import spilled
-from assembly_service.window.steps import is_acknowledgement, steps_in
-from assembly_service.window.stitch import Gap, stitch
+from assembly_service.window.spill import spill
+from assembly_service.window.steps import is_acknowledgement, merged, steps_in
 from assembly_service.window.summary import summarize
 from assembly_service.window.task import Goal, Plan, Window
-from context_common.errors import Reason, Refusal
+from assembly_service.window.thinking import open_loop, remove_thinking, thinking_removed
 
 STAGES = (
     "context_dropped",
@@ -27,252 +22,174 @@ STAGES = (
     "spilled",
     "thinking_removed",
 )
-_SUMMARY_SHARE = 0.45
-"""Of the low watermark."""
-_LARGEST_SUMMARY = 12_000
+_SUMMARY_SCALE = 36
+"""Times the square root of the room: the longer a history, the smaller the share of it that is still live."""
+_LEAST_RECENT = 0.15
+"""Of the watermark, the part for recent turns that the summary cannot take."""
 _WHOLE_SHARE = 0.7
-"""Of the space for recent turns, the part whose results are shrunk only if superseded or of low density."""
+"""Of the space for recent turns, the part in which nothing is shrunk."""
 _CROWDED = 0.9
 """Of the room. A compaction that ends above this is soon followed by another."""
-_AFTER_SPILL = 0.7
-"""Of the room."""
+_COMFORTABLE = 0.7
+"""Of the room. A compaction may end this high in order to show what the model has not yet seen."""
 _PAYBACK_TURNS = 20
 
 
 def plan(window: Window, goal: Goal) -> Plan:
     """Raises CANNOT_FIT if what must stay exceeds the budget even behind previews."""
-    size = tokens_of(window.entries)
-    room = min(goal.room, goal.budget)
+    unchanged = Plan(window.entries, window.memory, ())
+    size, room = tokens_of(window.entries), _room(goal)
     blocks = split(window.entries)
     staying = essentials(blocks, room)
-    signed = window.format.binds_thinking and any(entry.thinking for entry in window.entries)
+    signed = sum(entry.thinking for entry in window.entries) if window.format.binds_thinking else 0
     may_wait = size <= goal.budget and (window.prefix_intact or not signed)
-    if may_wait and (size <= room or not _pays(blocks, staying, size, goal)):
-        return Plan(window.entries, window.memory, ())
+    if may_wait and (size <= room or not _pays(blocks, staying, goal)):
+        return unchanged
 
-    draft = _Draft(window, goal, blocks, staying)
+    editor = Editor(window)
+    if size <= room and not open_loop(blocks):
+        return Plan(thinking_removed(window.entries, editor), window.memory, (("thinking_removed", signed),))
+    draft = Draft(blocks, staying, editor)
     if signed:
-        draft.void_thinking()
+        remove_thinking(draft)
     if size > room:
-        draft.make_room()
-    compacted = draft.finish()
-    return compacted if compacted.stages else Plan(window.entries, window.memory, ())
+        _make_room(draft, window, goal)
+    compacted = _finish(draft, window, goal)
+    return compacted if compacted.stages or size > goal.budget else unchanged
 
 
-def _pays(blocks: list[Block], staying: set[int], size: int, goal: Goal) -> bool:
+def _room(goal: Goal) -> int:
+    """A system prompt and tools that pass the trigger by themselves leave none, and the budget has to stand in."""
+    return min(goal.room, goal.budget) if goal.room > 0 else goal.budget // 2
+
+
+def _pays(blocks: list[Block], staying: set[int], goal: Goal) -> bool:
     """Where what must stay fills the room, a break has to earn back the cost of caching all that again."""
     floor = sum(block.tokens for at, block in enumerate(blocks) if at in staying or block.first.origin == "summary")
-    if floor < goal.room * _CROWDED:
+    if floor < _room(goal) * _CROWDED:
         return True
-    gain = size - floor
-    return gain > size // 5 and gain * goal.cache_read * _PAYBACK_TURNS > floor * (goal.cache_write - goal.cache_read)
+    gain = sum(block.tokens for block in blocks) - floor
+    return gain > floor // 4 and gain * goal.cache_read * _PAYBACK_TURNS > floor * (goal.cache_write - goal.cache_read)
 
 
-class _Draft:
-    """A compaction in the making. Blocks are known by their place in the history as it was given."""
+def _target(draft: Draft, goal: Goal) -> int:
+    """The watermark is a share of the room that is there to be freed, which what must stay is not."""
+    fixed = draft.size(draft.staying)
+    return fixed + int((_room(goal) - fixed) * goal.low_watermark)
 
-    def __init__(self, window: Window, goal: Goal, blocks: list[Block], staying: set[int]) -> None:
-        self.window, self.goal, self.blocks, self.staying = window, goal, blocks, staying
-        self.room = min(goal.room, goal.budget)
-        self.target = int(self.room * goal.low_watermark)
-        self.editor = Editor(window)
-        self.memory = recall(window.memory)
-        # The last summary is written afresh from memory, never read back.
-        self.kept = {at: block for at, block in enumerate(blocks) if block.first.origin != "summary"}
-        self.asides: set[int] = set()
-        self.folded: set[int] = set()
-        self.digested: set[int] = set()
-        self.stages: Counter[str] = Counter()
-        self.allowance = min(int(self.target * _SUMMARY_SHARE), _LARGEST_SUMMARY)
 
-    def size(self, places: Iterable[int]) -> int:
-        return sum(self.kept[at].tokens for at in places if at in self.kept)
+def _summary_share(goal: Goal) -> int:
+    room = max(_room(goal), 0)
+    return int(min(_SUMMARY_SCALE * math.sqrt(room), room * min(goal.low_watermark, _COMFORTABLE / 2)))
 
-    def remove(self, at: int, stage: str) -> None:
-        self.stages[stage] += len(self.kept.pop(at).entries)
-        if stage == "summarized":
-            self.digested.add(at)
 
-    def void_thinking(self) -> None:
-        self.stages["thinking_removed"] = sum(entry.thinking for entry in self.window.entries)
-        loop = set(thinking.open_loop(self.blocks))
-        for at, block in list(self.kept.items()):
-            if at not in loop or block.pinned:
-                entries = thinking.without_thinking(block, self.editor)
-            else:
-                entries = thinking.results_as_text(block, self.editor) if at in self.staying else ()
-                self.stages["summarized"] += len(block.entries) - len(entries)
-                self.digested.add(at)
-            if at in loop:
-                self.folded.add(at)
-            if entries:
-                self.kept[at] = Block(entries)
-            else:
-                del self.kept[at]
+def _make_room(draft: Draft, window: Window, goal: Goal) -> None:
+    spill(draft, goal.budget, int(_room(goal) * _COMFORTABLE), _room(goal) // 4)
+    _drop_context(draft, goal.budget)
+    last_summary = tokens_of(entry for entry in window.entries if entry.origin == "summary")
+    free = _target(draft, goal) - draft.size(draft.staying)
+    if draft.size(draft.optional()) + last_summary <= free:
+        return
+    for at in (repeated_notices(draft.blocks) & draft.kept.keys()) - draft.staying:
+        draft.remove(at, "low_value_dropped")
+        draft.asides.add(at)
 
-    def make_room(self) -> None:
-        self._spill()
-        self._drop_context()
-        if self.size(self.kept) + self._summary_size() <= self.target:
-            return
-        for at in repeated_notices(self.blocks) & self.kept.keys() - self.staying:
-            self.remove(at, "low_value_dropped")
-            self.asides.add(at)
-        space = self._space_for_recent_turns()
-        self._shrink(space)
-        self._summarize(space)
+    unseen = _unseen(draft, window, goal)
+    # While shrinking is enough, no turn is removed, and the summary has only to quote from the results.
+    space = max(free - max(last_summary, _summary_share(goal) // 3), unseen)
+    recent = _recent(draft, space, max(space // 2, unseen))
+    if len(recent) < len(draft.optional()):
+        space = max(free - _summary_share(goal), int(free * _LEAST_RECENT), unseen)
+        recent = _recent(draft, space, max(int(space * _WHOLE_SHARE), unseen))
+    for at in draft.optional():
+        if at not in recent:
+            idle = is_acknowledgement(draft.blocks[at], draft.editor)
+            draft.remove(at, "low_value_dropped" if idle else "summarized")
+    _shrink(draft, recent, space)
 
-    def _summary_size(self) -> int:
-        return sum(block.tokens for block in self.blocks if block.first.origin == "summary")
 
-    def _optional(self) -> list[int]:
-        """Newest first."""
-        return [at for at in reversed(self.kept) if at not in self.staying]
-
-    def _spill(self) -> None:
-        places = sorted(self.staying & self.kept.keys())
-        whole = [entry for at in places for entry in self.kept[at].entries]
-        bridges = tokens_of(stitch(self._pieces(set(places), None), self.editor)) - tokens_of(whole)
-        limit = self.goal.budget - bridges
-        if tokens_of(whole) <= limit:
-            return
-        cut = spilled(whole, min(limit, int(self.room * _AFTER_SPILL)), self.room // 4, self.editor)
-        if tokens_of(cut) > limit:
-            cut = spilled(whole, limit, 0, self.editor)
-        if tokens_of(cut) > limit:
-            raise _cannot_fit(tokens_of(cut) + bridges, self.goal.budget)
-        self.stages["spilled"] = sum(before is not after for before, after in zip(whole, cut, strict=True))
-        entries = iter(cut)
-        for at in places:
-            self.kept[at] = Block(tuple(next(entries) for _ in self.kept[at].entries))
-
-    def _drop_context(self) -> None:
-        """This turn's stays if it fits, since the model has yet to answer from it."""
-        newest = last_reply(self.blocks)
-        spare = self.goal.budget - tokens_of(stitch(self._pieces(self.staying, None), self.editor))
-        for at in self._optional():
-            if self.blocks[at].first.origin != "context":
-                continue
-            if at > newest and self.kept[at].tokens <= spare:
-                spare -= self.kept[at].tokens
-                self.staying.add(at)
-            else:
-                self.remove(at, "context_dropped")
-                self.asides.add(at)
-
-    def _space_for_recent_turns(self) -> int:
-        """What the watermark leaves, but enough for what the model has not seen or has only just said."""
-        fixed = self.size(self.staying) + self.allowance
-        seen = self.window.entries[: self.window.sent]
-        last_seen = max((entry.id for entry in seen), default=0)
-        unseen = self.size(at for at in self._optional() if self.blocks[at].entries[-1].id > last_seen)
-        return max(self.target - fixed, unseen if fixed + unseen <= self.room * _AFTER_SPILL else 0)
-
-    def _shrink(self, space: int) -> None:
-        optional = self._optional()
-        excess = self.size(optional) - space
-        recent = set(self._newest_within(optional, max(int(space * _WHOLE_SHARE), 0)))
-        for at in shrinking_order(self.kept, self.editor):
-            if excess <= 0:
-                return
-            if at not in self.staying and at not in recent:
-                before, self.kept[at] = self.kept[at], shrunk(self.kept[at], self.editor)
-                if saved := before.tokens - self.kept[at].tokens:
-                    excess -= saved
-                    self.digested.add(at)
-
-    def _newest_within(self, newest_first: list[int], space: int) -> Iterator[int]:
-        for at in newest_first:
-            space -= self.kept[at].tokens
-            if space < 0:
-                return
-            yield at
-
-    def _summarize(self, space: int) -> None:
-        optional = self._optional()
-        recent = set(self._newest_within(optional, space))
-        for at in optional:
-            if at not in recent:
-                idle = is_acknowledgement(self.blocks[at], self.editor)
-                self.remove(at, "low_value_dropped" if idle else "summarized")
-        self.stages["results_shrunk"] = sum(
-            any(entry.json == was.json for was in self.blocks[at].entries) is False
-            for at in (self.digested & self.kept.keys()) - self.folded
-            for entry in self.kept[at].entries
-        )
-
-    def finish(self) -> Plan:
-        entries = self._fitting()
-        memory = self._remembering()
-        if memory.steps or memory.removed:
-            entries, memory = self._with_summary(entries, memory)
-        stages = tuple((stage, self.stages[stage]) for stage in STAGES if self.stages[stage])
-        return Plan(entries, store(memory), stages)
-
-    def _fitting(self) -> tuple[Entry, ...]:
-        """The bridges over gaps, or the headings of folded results, can tip a close fit over the budget."""
-        entries = stitch(self._pieces(self.kept.keys(), None), self.editor)
-        if tokens_of(entries) > self.goal.budget:
-            for at in self._optional():
-                self.remove(at, "summarized")
-            self._spill()
-            entries = stitch(self._pieces(self.kept.keys(), None), self.editor)
-        return entries
-
-    def _remembering(self) -> Memory:
-        known = {step.id for step in self.memory.steps}
-        fresh = [s for at in sorted(self.digested) for s in steps_in(self.blocks[at], self.editor) if s.id not in known]
-        steps = tuple(sorted([*self.memory.steps, *fresh], key=lambda step: step.id))
-        removed = self.memory.removed + self.stages["summarized"] + self.stages["low_value_dropped"]
-        rolling = self.window.rolling if self.window.rolling and self.stages["summarized"] else self.memory.rolling
-        return replace(self.memory, steps=steps, removed=removed, rolling=rolling)
-
-    def _with_summary(self, entries: tuple[Entry, ...], memory: Memory) -> tuple[tuple[Entry, ...], Memory]:
-        probe = self.editor.written("user", ".")
-        size = tokens_of(stitch(self._pieces(self.kept.keys(), probe), self.editor)) - probe.tokens
-        ceiling = self.room if size < self.room * _CROWDED else self.goal.budget
-        allowance = min(max(self.allowance, min(self.target - size, 2 * self.allowance)), ceiling - size)
-        asked = requests(self.blocks)
-        earlier = len(asked) > 1 and self._summary_place() > asked[0]
-        summary, memory, informative = summarize(memory, entries, allowance, earlier, self.editor)
-        if not informative:
-            self.stages["truncated"] = self.stages.pop("summarized", 0)
-        return stitch(self._pieces(self.kept.keys(), summary), self.editor), memory
-
-    def _summary_place(self) -> int:
-        """Straight after the first request, unless everything that the summary covers came before that."""
-        ours = (at for at, block in enumerate(self.blocks) if block.first.origin == "summary")
-        covered = [*self.digested, *ours]
-        first = next(iter(requests(self.blocks)), len(self.blocks))
-        return first + 1 if max(covered, default=len(self.blocks)) >= first < len(self.blocks) else 0
-
-    def _pieces(self, places: Iterable[int], summary: Entry | None) -> Iterator[Entry | Gap]:
-        shown = self.kept.keys() & places
-        summary_at = self._summary_place() if summary else -1
-        for at in range(len(self.blocks) + 1):
-            if summary and at == summary_at:
-                yield from ("turns", summary, "turns")
-            if at in shown:
-                yield from self._block_pieces(at)
-            elif at < len(self.blocks):
-                yield "aside" if at in self.asides or self.blocks[at].first.origin == "context" else "turns"
-
-    def _block_pieces(self, at: int) -> Iterator[Entry | Gap]:
-        block = self.kept[at]
-        if at not in self.folded:
-            yield from block.entries
-        elif block.is_reply:
-            yield from (*block.entries, "turns")
-            if at == max(self.folded):
-                yield self.editor.written("user", "[Continue from the results above.]")
+def _drop_context(draft: Draft, budget: int) -> None:
+    """This turn's stays if it fits, since the model has yet to answer from it."""
+    newest = last_reply(draft.blocks)
+    spare = budget - draft.least()
+    for at in draft.optional():
+        if draft.blocks[at].first.origin != "context":
+            continue
+        if at > newest and draft.kept[at].tokens <= spare:
+            spare -= draft.kept[at].tokens
+            draft.staying.add(at)
         else:
-            for entry in block.entries:
-                yield from ("turns", entry)
+            draft.remove(at, "context_dropped")
 
 
-def _cannot_fit(needed: int, budget: int) -> Refusal:
-    message = (
-        f"the pinned messages, the first and latest request and the newest results need {needed:,} tokens even as "
-        f"previews, and the budget leaves {max(budget, 0):,} for them after the system prompt and tools"
-    )
-    return Refusal(Reason.CANNOT_FIT, message, {"needed": needed, "budget": budget})
+def _unseen(draft: Draft, window: Window, goal: Goal) -> int:
+    """The space taken by the newest blocks that no request has held yet, as far as they fit with ease."""
+    last_sent = max((entry.id for entry in window.entries[: window.sent]), default=0)
+    limit = int(_room(goal) * _COMFORTABLE) - draft.size(draft.staying) - _summary_share(goal)
+    total = 0
+    for at in draft.optional():
+        if draft.kept[at].entries[-1].id <= last_sent or total + draft.kept[at].tokens > limit:
+            break
+        total += draft.kept[at].tokens
+    return total
+
+
+def _recent(draft: Draft, space: int, whole: int) -> dict[int, Block]:
+    """The newest blocks that fit in `space`: as they are for the first `whole` tokens, and beyond that shrunk."""
+    recent: dict[int, Block] = {}
+    used = 0
+    for at in draft.optional():
+        block = draft.kept[at]
+        if used + block.tokens > whole:
+            block, whole = shrunk(block, draft.editor), 0
+        used += block.tokens
+        if used > space:
+            break
+        recent[at] = block
+    return recent
+
+
+def _shrink(draft: Draft, smallest: dict[int, Block], space: int) -> None:
+    excess = draft.size(smallest) - space
+    for at in shrinking_order(draft.kept, draft.editor):
+        if excess > 0 and at in smallest and (saved := draft.kept[at].tokens - smallest[at].tokens):
+            pairs = zip(draft.kept[at].entries, smallest[at].entries, strict=True)
+            draft.stages["results_shrunk"] += sum(before is not after for before, after in pairs)
+            draft.kept[at] = smallest[at]
+            draft.digested.add(at)
+            excess -= saved
+
+
+def _finish(draft: Draft, window: Window, goal: Goal) -> Plan:
+    entries = draft.entries()
+    # The bridges over gaps, or the headings of folded results, can tip a close fit over the budget.
+    if tokens_of(entries) > goal.budget:
+        for at in draft.optional():
+            draft.remove(at, "context_dropped" if at in draft.asides else "summarized")
+        spill(draft, goal.budget, goal.budget, 0)
+        entries = draft.entries()
+    memory = _remembering(draft, window)
+    if memory.steps or memory.removed:
+        earlier = draft.summary_follows_earlier_request()
+        summary = summarize(memory, entries, _allowance(draft, goal), earlier, draft.editor)
+        entries, memory = draft.entries(summary.entry), summary.memory
+        if not summary.informative:
+            draft.stages["truncated"] = draft.stages.pop("summarized", 0)
+    return Plan(entries, store(memory), tuple((stage, draft.stages[stage]) for stage in STAGES if draft.stages[stage]))
+
+
+def _remembering(draft: Draft, window: Window) -> Memory:
+    memory = recall(window.memory)
+    fresh = (step for at in sorted(draft.digested) for step in steps_in(draft.blocks[at], draft.editor))
+    removed = memory.removed + draft.stages["summarized"] + draft.stages["low_value_dropped"]
+    rolling = window.rolling if window.rolling and draft.stages["summarized"] else memory.rolling
+    return Memory(merged(memory.steps, fresh), removed, rolling)
+
+
+def _allowance(draft: Draft, goal: Goal) -> int:
+    probe = draft.editor.written("user", ".")
+    size = tokens_of(draft.entries(probe)) - probe.tokens
+    share, room = _summary_share(goal), _room(goal)
+    turns_removed = draft.stages["summarized"] or any(block.first.origin == "summary" for block in draft.blocks)
+    wanted = min(max(share if turns_removed else share // 3, _target(draft, goal) - size), 2 * share)
+    return min(wanted, (room if size < room * _CROWDED else goal.budget) - size)

@@ -6,7 +6,7 @@ from typing import Any
 from assembly_service.session import Entry
 from assembly_service.window.blocks import Block
 from assembly_service.window.edits import Editor
-from assembly_service.window.facts import outcome
+from assembly_service.window.facts import first_line, outcome
 from assembly_service.window.values import parsed
 from context_common import exact_json
 
@@ -39,7 +39,8 @@ def _results_shrunk(entry: Entry, editor: Editor) -> Entry:
     lines = {}
     for index, info in enumerate(entry.results):
         if not info.shrunk and info.tokens > _SMALL_RESULT_TOKENS:
-            line, _ = outcome(editor.parts(entry).results[index].text, info.is_error)
+            text = editor.parts(entry).results[index].text
+            line = outcome(text, info.is_error)[0] or first_line(text)
             notice = f"[Result of {info.tokens:,} tokens cut to one line; {editor.where(entry, info.ref)}]"
             lines[index] = f"{line}\n{notice}".lstrip()
     return _smaller(entry, editor.with_results(entry, lines, shrunk=True)) if lines else entry

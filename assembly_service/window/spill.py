@@ -5,16 +5,18 @@ from dataclasses import dataclass
 from typing import Literal
 
 from assembly_service.session import Entry
-from assembly_service.window.blocks import tokens_of
+from assembly_service.window.blocks import Block, tokens_of
+from assembly_service.window.draft import Draft
 from assembly_service.window.edits import Editor
 from assembly_service.window.values import parsed
 from context_common import exact_json
+from context_common.errors import Reason, Refusal
 from context_common.previews import head_and_tail, longest_fit
 
 # A preview smaller than this would be all notice.
 _SMALLEST_PREVIEW = 64
 # Escaping and notices about media make a preview cost more than its text, so its size is corrected and tried again.
-_CORRECTIONS = 4
+_CORRECTIONS = 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +27,33 @@ class _Piece:
     floor: int = 0
 
 
-def spilled(entries: Sequence[Entry], limit: int, request_floor: int, editor: Editor) -> list[Entry]:
+def spill(draft: Draft, budget: int, aim: int, request_floor: int) -> None:
+    """If what must stay is over `budget`, brings it down to `aim`, or as near as it can. Else raises CANNOT_FIT."""
+    places = sorted(draft.staying & draft.kept.keys())
+    whole = [entry for at in places for entry in draft.kept[at].entries]
+    limit = budget - (draft.least() - tokens_of(whole))
+    if tokens_of(whole) <= limit:
+        return
+    cut = _spilled(whole, min(limit, aim), request_floor, draft.editor)
+    if tokens_of(cut) > limit:
+        cut = _spilled(whole, limit, 0, draft.editor)
+    if tokens_of(cut) > limit:
+        raise _cannot_fit(tokens_of(cut) + budget - limit, budget)
+    draft.stages["spilled"] += sum(before is not after for before, after in zip(whole, cut, strict=True))
+    entries = iter(cut)
+    for at in places:
+        draft.kept[at] = Block(tuple(next(entries) for _ in draft.kept[at].entries))
+
+
+def _cannot_fit(needed: int, budget: int) -> Refusal:
+    message = (
+        f"the pinned messages, the first and latest request and the newest results need {needed:,} tokens even as "
+        f"previews, and the budget leaves {max(budget, 0):,} for them after the system prompt and tools"
+    )
+    return Refusal(Reason.CANNOT_FIT, message, {"needed": needed, "budget": budget})
+
+
+def _spilled(entries: Sequence[Entry], limit: int, request_floor: int, editor: Editor) -> list[Entry]:
     """Cuts the largest pieces to one size, the greatest that meets `limit`, which the result may still exceed.
 
     The user's own words are not cut below `request_floor`, and pinned entries not at all.
@@ -34,8 +62,8 @@ def spilled(entries: Sequence[Entry], limit: int, request_floor: int, editor: Ed
     every = [piece for own in pieces for piece in own]
     excess = tokens_of(entries) - limit
     result = list(entries)
-    for _ in range(_CORRECTIONS):
-        cap = _cap(every, excess)
+    for tries_left in reversed(range(_CORRECTIONS)):
+        cap = _cap(every, excess) if tries_left else _SMALLEST_PREVIEW
         result = [_cut(entry, own, cap, editor) for entry, own in zip(entries, pieces, strict=True)]
         if (over := tokens_of(result) - limit) <= 0 or cap == _SMALLEST_PREVIEW:
             break

@@ -1,25 +1,29 @@
 """Reads blocks of history as steps: who said what, which calls were made and how they ended."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
 
 from assembly_service.formats.base import Call, Result
-from assembly_service.session import Entry, ResultInfo
+from assembly_service.session import Entry
 from assembly_service.window.blocks import Block
 from assembly_service.window.edits import Editor
 from assembly_service.window.facts import facts_in, lines_in, outcome, scalar
 from assembly_service.window.memory import Kind, Step
 from assembly_service.window.values import clip, parsed
 
-_HEAD_CHARS: dict[Kind, int] = {"user": 400, "system": 400, "note": 240, "assistant": 160}
-_ARGUMENT_CHARS = 100
-_CALL_CHARS = 240
+_HEAD_CHARS: dict[Kind, int] = {"user": 400, "system": 400, "note": 240, "answer": 240, "assistant": 140}
+_ARGUMENT_CHARS = 64
+_CALL_CHARS = 120
+_OWN_TEXT = 1 << 30
 # "Yes" and "no" are absent on purpose: they are decisions.
 _ACKNOWLEDGEMENT = re.compile(
     r"(?:\W*+(?:thanks?(?: you)?(?: so much| very much)?|thx|got it|noted|understood|great|cool|you're welcome"
     r"|谢谢你?|多谢|收到|明白了?|知道了|不客气|嗯))+\W*",
     re.I,
 )
+_PLEASANTRY = re.compile(r"\A[^\W\d_]{2,12}(?: [a-z]{2,12}){0,2}[!！]\s*(?=\S)")
 
 
 def is_acknowledgement(block: Block, editor: Editor) -> bool:
@@ -28,34 +32,61 @@ def is_acknowledgement(block: Block, editor: Editor) -> bool:
     return bool(_ACKNOWLEDGEMENT.fullmatch(editor.parts(block.first).text))
 
 
+def merged(remembered: Iterable[Step], fresh: Iterable[Step]) -> tuple[Step, ...]:
+    """In order. A step is read twice if its result is shrunk and later removed, and the first reading saw more."""
+    steps = {(step.id, step.part): step for step in remembered}
+    for step in fresh:
+        first = steps.get((step.id, step.part), step)
+        facts = step.facts if first is step else tuple(dict.fromkeys(step.facts + first.facts))
+        steps[step.id, step.part] = replace(first, facts=facts)
+    return tuple(steps[place] for place in sorted(steps))
+
+
 def steps_in(block: Block, editor: Editor) -> Iterator[Step]:
     calls: dict[str, Call] = {}
     for entry in block.entries:
         parts = editor.parts(entry)
         calls.update((call.id, call) for call in parts.calls)
-        for result, info in zip(parts.results, entry.results, strict=True):
-            yield _call(entry, calls.get(result.call_id, Call("", info.tool, "")), result, info)
-        if parts.text.strip():
-            yield _speech(entry, parts.text)
+        for index, result in enumerate(parts.results):
+            yield _call(entry, index, calls.get(result.call_id, Call("", entry.results[index].tool, "")), result)
+        if parts.text.strip() or (parts.media and not parts.results):
+            yield _speech(entry, _kind(entry, block), f"[image or file] {parts.text}" if parts.media else parts.text)
 
 
-def _speech(entry: Entry, text: str) -> Step:
-    kind: Kind = "user" if entry.is_request else "note"
-    if entry.role in ("assistant", "system"):
-        kind = entry.role
+def _kind(entry: Entry, block: Block) -> Kind:
+    if entry.role == "assistant":
+        return "assistant" if block.has_results else "answer"
+    if entry.role == "system":
+        return "system"
+    return "user" if entry.is_request else "note"
+
+
+def _speech(entry: Entry, kind: Kind, text: str) -> Step:
+    if entry.role == "assistant":
+        text = _PLEASANTRY.sub("", text, count=1)
     head = clip(text, _HEAD_CHARS[kind])
-    return Step(entry.id, kind, head, facts=tuple(facts_in(text)) if head.endswith("…") else ())
+    rest = tuple(fact for fact in facts_in(text) if fact.text not in head) if head.endswith("…") else ()
+    return Step(entry.id, _OWN_TEXT, kind, head, facts=rest)
 
 
-def _call(entry: Entry, call: Call, result: Result, info: ResultInfo) -> Step:
-    arguments = parsed(call.arguments)
-    texts = {key: scalar(value) for key, value in arguments.items()} if isinstance(arguments, dict) else {}
-    shown = ", ".join(f"{key}={clip(text, _ARGUMENT_CHARS)}" for key, text in texts.items())
-    head = f"{clip(call.tool, _ARGUMENT_CHARS)}({clip(shown if texts else call.arguments, _CALL_CHARS)})"
+def _call(entry: Entry, index: int, call: Call, result: Result) -> Step:
+    arguments = argument_texts(call.arguments)
+    each = max(_ARGUMENT_CHARS, _CALL_CHARS // max(len(arguments), 1))
+    shown = ", ".join(f"{name}={clip(text, each)}".removeprefix("=") for name, text in arguments.items())
+    step = Step(entry.id, index, "call", f"{clip(call.tool, _ARGUMENT_CHARS)}({clip(shown, 2 * _CALL_CHARS)})")
+    info = entry.results[index]
     if info.shrunk:
-        return Step(entry.id, "call", head, failed=info.is_error)
+        return replace(step, failed=info.is_error)
     ending, failed = outcome(result.text, info.is_error or result.is_error)
-    written = [fact for text in texts.values() if len(text) > _ARGUMENT_CHARS for fact in lines_in(text)]
-    if not failed and parsed(result.text):
+    facts = facts_in(result.text)
+    if not failed and any(fact.key for fact in facts):
         ending = ""
-    return Step(entry.id, "call", head, ending, failed, (*facts_in(result.text), *written))
+    written = (fact for text in arguments.values() if len(text) > each for fact in lines_in(text))
+    rest = (fact for fact in (*facts, *written) if fact.key or fact.text not in ending)
+    return replace(step, outcome=ending, failed=failed, facts=tuple(rest))
+
+
+def argument_texts(arguments: str) -> dict[str, str]:
+    """Each argument as plain text. Input that is no JSON object is one argument without a name."""
+    values = parsed(arguments)
+    return {name: scalar(value) for name, value in values.items()} if isinstance(values, dict) else {"": arguments}

@@ -1,20 +1,41 @@
 """Finds the ids, paths and figures in text of any language."""
 
-import re
+import string
 from typing import Any
 
 from context_common import exact_json
 
-# ASCII only, so that a value is found where Chinese runs up to it without a space.
-_WORD = re.compile(r"[A-Za-z0-9][\w./@-]+[A-Za-z0-9]", re.ASCII)
+_WORD_CHARS = frozenset(string.ascii_letters + string.digits + "_./@-")
+# Everything else becomes a space, so that a value is found where Chinese runs up to it without one.
+_WORDS_ONLY = bytes(code if chr(code) in _WORD_CHARS or chr(code) == "\n" else ord(" ") for code in range(256))
+_LONGEST_VALUE = 200
 
 
-def values_in(text: str) -> set[str]:
-    """Words that no dictionary has: those with a digit, an underscore, a slash or a dot inside, or in camel case."""
-    return {word for word in set(_WORD.findall(text)) if _is_value(word)}
+class ValueFinder(dict[str, str]):
+    """Remembers its verdict on each word, as the same few thousand make up any history."""
+
+    def __missing__(self, word: str) -> str:
+        value = word.strip("_./@-")
+        self[word] = verdict = value if is_value(value) else ""
+        return verdict
+
+    def within(self, text: str) -> set[str]:
+        return set(filter(None, map(self.__getitem__, _words_only(text).split())))
+
+    def within_each(self, lines: list[str]) -> list[set[str]]:
+        verdict = self.__getitem__
+        words = _words_only("\n".join(lines)).split("\n") if lines else []
+        return [set(filter(None, map(verdict, line.split()))) for line in words]
 
 
-def _is_value(word: str) -> bool:
+def _words_only(text: str) -> str:
+    return text.encode("ascii", "replace").translate(_WORDS_ONLY).decode()
+
+
+def is_value(word: str) -> bool:
+    """No dictionary has it: it is in camel case, or has a digit, an underscore, a slash or a dot inside."""
+    if not 3 <= len(word) <= _LONGEST_VALUE:
+        return False
     if word.isalpha():
         return not (word[1:].islower() or word.isupper())
     return not word.replace("-", "").isalpha()
@@ -30,13 +51,9 @@ def clip(text: str, chars: int) -> str:
     if len(line) <= chars:
         return line if len(text) <= chars * 4 else f"{line}…"
     end = chars
-    while end > 0 and _inside_word(line[end]) and _inside_word(line[end - 1]):
+    while end > 0 and line[end] in _WORD_CHARS and line[end - 1] in _WORD_CHARS:
         end -= 1
     return f"{line[: end or chars].rstrip()}…"
-
-
-def _inside_word(char: str) -> bool:
-    return char.isascii() and (char.isalnum() or char in "_./@-")
 
 
 def parsed(text: str) -> Any:
