@@ -11,7 +11,9 @@ import structlog
 from prometheus_client import Gauge
 
 from agent_context.v1.assembly_pb2_grpc import add_AssemblyServiceServicer_to_server
+from agent_context.v1.inspection_pb2_grpc import add_InspectionServiceServicer_to_server
 from agent_context.v1.processor_pb2_grpc import add_ToolProcessorServiceServicer_to_server
+from assembly_service.inspection.servicer import InspectionServicer
 from assembly_service.log.redis_store import RedisLogStore
 from assembly_service.log.sqlite_store import SqliteLogStore
 from assembly_service.log.store import LogStore
@@ -119,7 +121,14 @@ async def assembly_service(
     turns = Turns(sessions, results, shared.policy, settings, settings.most_age_seconds)
     gate = Gate("assembly", shared.keyring, settings)
     servicer = AssemblyServicer(gate, turns, reader, shared.archive, RollingSummaries(sessions, processors))
-    listener = Listener(settings, {"AssemblyService": (add_AssemblyServiceServicer_to_server, servicer)})
+    inspection = InspectionServicer(gate, sessions, store, shared.archive)
+    listener = Listener(
+        settings,
+        {
+            "AssemblyService": (add_AssemblyServiceServicer_to_server, servicer),
+            "InspectionService": (add_InspectionServiceServicer_to_server, inspection),
+        },
+    )
     shared.stack.push_async_callback(listener.drain)
 
     readiness = _Readiness(store, listener)

@@ -1,0 +1,1 @@
+"""What the model saw, read back from session logs. Nothing here writes."""
