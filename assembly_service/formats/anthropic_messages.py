@@ -177,7 +177,7 @@ def _accept_block(block: Json, role: str) -> Json:
 def _accept_result(block: Json) -> Json:
     string_at(block, "tool_use_id", "a tool_result block")
     body = block.get("content", "")
-    content.check_content(body, "a tool_result's `content`")
+    content.check_output(body, "anthropic_messages")
     if kept := _without_blanks(body):
         return content.with_list(block, "content", kept)
     said = isinstance(body, str) and body.strip()

@@ -62,7 +62,18 @@ def _home_of(message: Json) -> FormatName | None:
         return "openai_chat"
     if "role" not in message and message.get("type") in ("function_call", "function_call_output", "reasoning"):
         return "openai_responses"
-    kinds = (part.get("type") for part in parts_of(message.get("content")))
+    return _home_of_parts(message.get("content"))
+
+
+def check_output(output: Any, expected: FormatName) -> None:
+    check_content(output, "a tool's output")
+    home = _home_of_parts(output)
+    if home and home != expected:
+        raise invalid(f"a tool's output holds a part in the {home} format, but the session's is {expected}")
+
+
+def _home_of_parts(content: Any) -> FormatName | None:
+    kinds = (part.get("type") for part in parts_of(content))
     return next((_HOME_OF_PART[kind] for kind in kinds if isinstance(kind, str) and kind in _HOME_OF_PART), None)
 
 

@@ -151,7 +151,7 @@ def _accept_output(item: Json) -> Json:
     if not item["type"].startswith(items.TEXT_CALLS):
         return item
     output = item.get("output")
-    content.check_content(output, "`output`")
+    content.check_output(output, "openai_responses")
     if isinstance(output, str):
         return item
     parts = _accept_parts(output, "input_text")

@@ -24,7 +24,7 @@ _PATCH_MULTIPLIERS = {"nano": 2.46, "o4-mini": 1.72, "mini": 1.62}
 
 
 def image_tokens(model: str, data: Any, detail: Any = None) -> int:
-    """`data` is base64 or a URL. An image whose size cannot be read costs the most that the model's rule allows."""
+    """`data` is base64 or a URL. An image whose size cannot be read is taken to be large."""
     size, name = _image_size(data), bare_name(model)
     if version := claude_version(model):
         return _patches(size, 28, 4784 if version >= (4, 7) else 1600)
@@ -33,7 +33,7 @@ def image_tokens(model: str, data: Any, detail: Any = None) -> int:
     if re.match(r"gpt-(4\.1|5[.0-9]*)-(mini|nano)|o4-mini", name):
         return math.ceil(_patches(size, 32, 1536) * next(m for key, m in _PATCH_MULTIPLIERS.items() if key in name))
     if re.match(r"gpt-(5\.[2-9]|[6-9])", name):
-        return math.ceil(1.2 * _patches(size, 32, 2500 if detail in ("low", "high") else 10_000))
+        return math.ceil(1.2 * _patches(size, 32, _most_patches(name, size, detail)))
     return 85 if detail == "low" else _tiles(size)
 
 
@@ -50,6 +50,13 @@ def file_tokens(data: Any) -> int:
 
 def audio_tokens(data: Any) -> int:
     return len(data) // _AUDIO_CHARS_PER_TOKEN + 1 if isinstance(data, str) else _UNSEEN_FILE_TOKENS
+
+
+def _most_patches(name: str, size: Size | None, detail: Any) -> int:
+    if detail in ("low", "high") or re.match(r"gpt-5\.[23]", name):
+        return 2500
+    # From GPT-5.6 an image keeps its own size.
+    return size[0] * size[1] if size and not re.match(r"gpt-5\.[45]", name) else 10_000
 
 
 def _patches(size: Size | None, side: int, most: int) -> int:

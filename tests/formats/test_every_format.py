@@ -62,6 +62,12 @@ def test_a_malformed_message_is_refused_with_the_cause(fmt, message, cause):
         fmt.accept(message)
 
 
+@pytest.mark.parametrize(("home", "session"), list(itertools.permutations(NAMES, 2)))
+def test_another_formats_image_is_refused_inside_a_result_too(home, session):
+    with pytest.raises(Refusal, match=r"format|only text"):
+        format_named(session).accept(result(session, [IMAGES[home]]))
+
+
 @pytest.mark.parametrize("output", ["", None, [], [text("")]])
 def test_an_empty_output_keeps_its_pair(fmt, output):
     accepted = fmt.accept(result(fmt.name, output))

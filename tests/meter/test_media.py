@@ -24,6 +24,7 @@ def png(width, height):
         ("gpt-4o", (2048, 4096), "high", 1105),
         ("gpt-4o", (4096, 8192), "low", 85),
         ("gpt-4.1-mini", (1024, 1024), None, 1659),
+        ("gpt-5.6", (4000, 3200), None, 15_000),
         ("claude-sonnet-4-5", (1000, 1000), None, 1296),
         ("claude-sonnet-4-5", (4000, 3000), None, 1600),
         ("claude-opus-4-7", (4000, 3000), None, 4784),
@@ -33,7 +34,7 @@ def test_an_image_costs_what_its_providers_rule_says(model, size, detail, tokens
     assert image_tokens(model, f"data:image/png;base64,{png(*size)}", detail) == tokens
 
 
-@pytest.mark.parametrize("model", ["gpt-4o", "gpt-5-nano", "gpt-5.6", "claude-opus-5"])
+@pytest.mark.parametrize("model", ["gpt-4o", "gpt-5-nano", "gpt-5.5", "claude-opus-5"])
 def test_an_image_of_unknown_size_costs_the_most(model):
     largest = max(image_tokens(model, png(*size)) for size in [(2048, 768), (8000, 8000), (1, 9000)])
     assert image_tokens(model, "https://example.com/a.png") == image_tokens(model, "data:,不是图片") == largest
