@@ -6,11 +6,14 @@ from context_common.errors import Reason, Refusal
 from tests.window.conversations import CHAT, RESPONSES, Conversation, filler
 
 
-def test_a_compaction_comes_down_to_about_the_watermark(talk):
+@pytest.mark.parametrize("low_watermark", [0.15, 0.3, 0.6])
+def test_a_compaction_comes_down_to_about_the_watermark(talk, low_watermark):
     talk.user("Find the fault.")
-    talk.busywork(120)
-    talk.compact(16_000, low_watermark=0.4)
-    assert 0.3 * 16_000 < talk.tokens < 0.45 * 16_000
+    for page in range(150):
+        listing = "\n".join(f"job_{page}_{n} finished on its worker" for n in range(20))
+        talk.round("look", {"page": page}, listing, text=filler(60, f"page_{page}"))
+    talk.compact(16_000, low_watermark=low_watermark)
+    assert low_watermark - 0.05 < talk.tokens / 16_000 < low_watermark + 0.08
 
 
 def test_no_turn_is_removed_while_shrinking_results_is_enough(talk):

@@ -65,13 +65,13 @@ def test_a_traceback_is_told_by_its_last_line_and_source_code_is_no_failure():
 
 def test_values_from_a_shrunk_result_are_quoted_and_outlive_its_removal(talk):
     talk.user("Deploy it.")
-    talk.round("deploy", {}, f"Started\n{filler(3_000)}\nThe release id is rel_77812.\n{filler(3_000, 'more')}")
+    talk.round("deploy", {}, f"{filler(3_000)}\nThe release id is rel_77812.\n{filler(3_000, 'more')}\n9 passed")
     talk.round("wait", {}, "waited")
     assert list(talk.compact(6_000)) == ["results_shrunk"]
     assert "The release id is rel_77812." in talk.summary
     talk.busywork(60)
     assert "summarized" in talk.compact(6_000)
-    assert "Called deploy() → Started" in talk.summary
+    assert "Called deploy() → 9 passed" in talk.summary
     assert "The release id is rel_77812." in talk.summary
 
 
