@@ -11,15 +11,17 @@ from itertools import accumulate
 
 from tool_processor.question.parse import Term
 
-_LENGTH_EFFECT = 0.25
-
 
 class Index:
-    def __init__(self, units: Sequence[str]) -> None:
+    def __init__(self, units: Sequence[str], length_effect: float = 0.25) -> None:
+        self._length_effect = length_effect
         self.units = units
         self.lowered = list(map(str.lower, units))
         self._text = "".join(self.lowered)
         self._ends = list(accumulate(map(len, self.lowered)))
+
+    def count(self, needle: str) -> int:
+        return self._text.count(needle)
 
     def holding(self, needle: str) -> list[int]:
         """The units that have `needle` anywhere in their lower-case text."""
@@ -58,12 +60,11 @@ class Index:
         return totals
 
     def by_length(self, scores: dict[int, float]) -> dict[int, float]:
-        """Discounts units that are longer than usual, since they match more by chance."""
-        usual = max(80.0, len(self._text) / max(1, len(self.units)))
-        return {
-            unit: score / (1 + _LENGTH_EFFECT * math.log(max(1.0, len(self.units[unit]) / usual)))
-            for unit, score in scores.items()
-        }
+        """Discounts units that are longer than the shorter ones here, since they match more by chance."""
+        lengths = sorted(map(len, self.units[:: len(self.units) // 200 + 1]))
+        usual = max(120.0, 1.3 * lengths[len(lengths) // 5]) if lengths else 1.0
+        long = [(unit, len(self.units[unit]) / usual) for unit in scores if len(self.units[unit]) > usual]
+        return scores | {unit: scores[unit] / (1 + self._length_effect * math.log(ratio)) for unit, ratio in long}
 
 
 def add(totals: dict[int, float], units: Iterable[int], score: float) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 from context_common.previews import longest_fit
@@ -10,6 +11,8 @@ from tool_processor.question.parse import Question
 
 # Offers that do not fit are passed over for smaller ones, but not for ever.
 _MOST_REFUSALS = 12
+_BATCH = 12
+_MOST_CHARS_PER_TOKEN = 40
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +46,7 @@ class Selection:
         self._brief = brief
         self._gap_tokens = gap_tokens
         self._picks: list[list[Unit]] = []
+        self._prices: dict[str, int] = {}
         self.places: set[int] = set()
         self.room = brief.budget - brief.count(notice) - gap_tokens
         self.left = self.room
@@ -52,11 +56,10 @@ class Selection:
 
     def offer(self, units: Sequence[Unit], limit: int | None = None) -> bool:
         """Takes all of the units or none. Those that are already in cost nothing."""
-        new = list({unit.place: unit for unit in units if unit.place not in self.places}.values())
         limit = self.left if limit is None else min(limit, self.left)
-        if sum(len(unit.text) for unit in new) > 40 * max(limit, 0):
-            return False
-        cost = sum(count_each([f"{unit.text}\n" for unit in new], self._brief.encoding)) + self._gaps_opened(new)
+        self._price(units, limit)
+        new = list({unit.place: unit for unit in units if unit.place not in self.places}.values())
+        cost = sum(self._prices.get(unit.text, limit + 1) for unit in new) + self._gaps_opened(new)
         if cost > limit:
             return False
         if new:
@@ -65,14 +68,25 @@ class Selection:
             self.left -= cost
         return True
 
-    def offer_each(self, offers: Iterable[Sequence[Unit]], limit: int | None = None) -> None:
-        """Spends up to `limit` tokens. `offers` may be lazy and long: it is read only while there is room."""
+    def offer_each(self, offers: Iterable[Sequence[Unit]], limit: int | None = None, patient: bool = True) -> None:
+        """Spends up to `limit` tokens. `offers` may be lazy and long: it is read only a little ahead of the room.
+
+        Offers that are costly to make should not be `patient`: they are then read singly, up to the first refusal.
+        """
         floor = 0 if limit is None else max(0, self.left - limit)
-        refusals = 0
-        for units in offers:
-            refusals += not self.offer(units, self.left - floor)
-            if refusals > _MOST_REFUSALS or self.left - floor < 3:
-                return
+        waiting, refusals = iter(offers), 0
+        while self.left - floor > 2 and (batch := list(islice(waiting, _BATCH if patient else 1))):
+            self._price([unit for units in batch for unit in units], self.left - floor)
+            for units in batch:
+                refusals += not self.offer(units, self.left - floor)
+                if refusals > (_MOST_REFUSALS if patient else 0):
+                    return
+
+    def _price(self, units: Sequence[Unit], limit: int) -> None:
+        """Counts in one call, whose fixed cost exceeds that of a line. What is plainly too long is not counted."""
+        texts = [u.text for u in units if u.text not in self._prices and len(u.text) <= _MOST_CHARS_PER_TOKEN * limit]
+        if texts:
+            self._prices.update(zip(texts, count_each([f"{t}\n" for t in texts], self._brief.encoding), strict=True))
 
     def render(self, compose: Callable[[list[Unit]], str]) -> str:
         """Composes the units in place order. If the exact count is over, the last taken go. Empty if none fits."""

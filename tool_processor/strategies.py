@@ -7,7 +7,7 @@ from context_common.field_paths import parse_path
 from context_common.policy.rules import Ruling, ToolRule
 from tool_processor import mcp
 from tool_processor.selection import Brief, counted
-from tool_processor.structured.document import Document
+from tool_processor.structured.document import Document, plain
 from tool_processor.structured.json_reader import (
     decodes_without_loss,
     read_json,
@@ -19,7 +19,7 @@ from tool_processor.structured.noise import Denoiser
 from tool_processor.structured.pruning import Drift, Pruner, drift_of, intended_fields
 from tool_processor.structured.tables import read_table
 from tool_processor.structured.xml_reader import read_xml
-from tool_processor.text.html import is_html
+from tool_processor.text.html import opens_like_html
 from tool_processor.text.read import select_text
 
 # A change costs two writes to the object store, so it has to be clearly worth it.
@@ -53,7 +53,7 @@ def apply_strategies(text: str, tokens: int, brief: Brief, ruling: Ruling) -> Ou
         return (
             outcome if outcome.strategies != ("mcp",) or not fits or content.has_media else Outcome(drift=outcome.drift)
         )
-    drift = Drift() if brief.failed else drift_of(document.value, ruling.rule)
+    drift = Drift() if brief.failed or not ruling.rule.keep else drift_of(plain(document.value), ruling.rule)
     return replace(_structured(text, tokens, document, brief, ruling, drift), drift=drift)
 
 
@@ -61,7 +61,7 @@ def _read(text: str) -> Document | None:
     if document := read_json(text):
         return with_named_columns(document)
     if text[:200].lstrip().startswith("<"):
-        return None if is_html(text) else read_xml(text)
+        return None if opens_like_html(text) else read_xml(text)
     return read_json_among_text(text) or read_table(text)
 
 
@@ -97,7 +97,7 @@ def _structured(text: str, tokens: int, document: Document, brief: Brief, ruling
     steps: tuple[str, ...] = ()
     if keep or rule.drop or strict:
         pruner = Pruner(keep, rule.drop, core_only=strict)
-        document = replace(document, value=pruner.prune(document.value))
+        document = replace(document, value=pruner.prune(plain(document.value)))
         if pruner.removed:
             steps = ("strict" if strict else "prune",)
             brief = replace(brief, remarks=(f"{counted(pruner.removed, 'value')} omitted by policy", *brief.remarks))
@@ -118,7 +118,7 @@ def _structured(text: str, tokens: int, document: Document, brief: Brief, ruling
 
 def _denoised(document: Document, brief: Brief) -> str:
     denoiser = Denoiser(brief.count)
-    body = denoiser.text_of(document.value)
+    body = denoiser.text_of(plain(document.value))
     emptied = f"{counted(denoiser.emptied, 'null or empty field')} omitted" if denoiser.emptied else ""
     # Where only the layout changed there is nothing to read back.
     notice = brief.notice(emptied) if emptied or brief.remarks else ""

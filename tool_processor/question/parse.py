@@ -132,6 +132,7 @@ def _terms(request: str) -> Iterator[Term]:
             yield Term(tuple(f"{left}{mark}{stem(right)}" for mark in (" ", "", "_", "-")), 0.5, f"{left} {right}")
     for run in _CJK_RUN.findall(CHINESE_STOP_WORDS.sub(" ", request)):
         yield Term((run,), 1.0 if len(run) > 1 else 0.3, run)
+        yield from (Term((character,), 0.15) for character in run)
         yield from (Term((a + b,), 0.7, a + b) for a, b in pairwise(run))
         yield from (Term((run[at : at + 3],), 0.4, run[at : at + 3]) for at in range(len(run) - 2))
 

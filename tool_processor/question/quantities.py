@@ -128,7 +128,7 @@ def conditions_in(request: str) -> Iterator[Condition]:
             unit = found["unit"] or ""
             unit = unit if unit in _MULTIPLES else known_unit(unit)
             implied = ["price"] if found["currency"] or found["unit"] == "元" else []
-            implied += ["duration"] if unit in SECONDS and not implied else []
+            implied += ["duration", "time"] if unit in SECONDS and not implied else []
             implied += [word for word in ("older", "younger") if word in found[0]] and ["age"]
             about = (*_around(request, *found.span("number"), after=1), *implied)
             yield Condition(
@@ -153,10 +153,14 @@ def _date_conditions(request: str) -> Iterator[Condition]:
             )
 
 
-def extremes_in(request: str) -> Iterator[Extreme]:
-    for form, largest, implies in _SUPERLATIVES:
-        if found := form.search(request):
-            yield Extreme(largest, implies, _around(request, *found.span(), after=3), found[0])
+def extremes_in(request: str) -> list[Extreme]:
+    """In the request's order. Beside a real superlative, the "last" of "when was it last seen" is not one."""
+    matches = [(found, largest, implies) for form, largest, implies in _SUPERLATIVES if (found := form.search(request))]
+    certain = [match for match in matches if match[0][0] not in ("first", "last")]
+    return [
+        Extreme(largest, implies, _around(request, *found.span(), after=3), found[0])
+        for found, largest, implies in sorted(certain or matches, key=lambda match: match[0].start())
+    ]
 
 
 def _around(request: str, start: int, end: int, after: int = 0) -> tuple[str, ...]:

@@ -17,8 +17,9 @@ we went were what whats when where whether which while who whose why will with w
 doesn didn isn happened most least more less above below find exactly ever per"""
 STOP_WORDS = frozenset(_STOP_WORDS.split())
 CHINESE_STOP_WORDS = re.compile(
-    "为什么|是什么|有没有|是不是|怎么办|怎么样|告诉我|什么|怎么|如何|哪些|哪个|哪里|哪几|多少|请问|帮我|一下|里面|这个|那个|"
-    "这些|所有|全部|列出来?|分别|可以|我们|我想|[的了吗呢吧啊是把我你和与及或在有这那哪请都也就又该]"
+    "为什么|是什么|有没有|是不是|怎么办|怎么样|告诉我|什么|怎么|如何|哪些|哪个|哪里|哪几|多少|"
+    "请问|帮我|一下|里面|这个|那个|这些|所有|全部|列出来?|分别|可以|我们|我想|"
+    "[的了吗呢吧啊是把我你和与及或在有这那哪请都也就又该]"
 )
 
 # Words that people and schemas use for the same thing. A word may stand in several groups.
@@ -89,7 +90,8 @@ ABOUT_FAILURE = re.compile(
     r"|acting up|not working|down\b|unusual|abnormal|healthy)|失败|错误|报错|异常|问题|故障|崩|挂了|出错"
 )
 ABOUT_MANY = re.compile(
-    r"\b(?:list|all|every|each|enumerate|any|how many|which (?:\w+ ){0,3}\w+[^\Wsui]s|are|were)\b|哪些|哪几|所有|全部|列出|每"
+    r"\b(?:list|all|every|each|enumerate|any|how many|which (?:\w+ ){0,3}\w+[^\Wsui]s|are|were)\b"
+    "|哪些|哪几|所有|全部|列出|每"
 )
 
 _local = threading.local()

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from context_common.tokens import count_each
 from tool_processor.search import Index
@@ -14,7 +15,6 @@ from tool_processor.structured.records import SEPARATOR, Leaf, leaves
 from tool_processor.text.excerpts import COLOUR, excerpt
 
 _BREAK = re.compile(r"[\r\n]\s*")
-_MOST_LEAVES = 20_000
 _MOST_COLUMNS = 60
 _COST_SAMPLE = 24
 _SHORT_CELL = 110
@@ -30,24 +30,28 @@ def detail(row: int, fields: Fields, brief: Brief, tokens: int) -> list[str]:
     worths = _leaf_worths(found, fields, brief)
     order = sorted(range(len(found)), key=lambda at: -worths[at])[: max(8, tokens // 3)]
     whole = sum(len(leaf.text) + len(leaf.name) for leaf in found) < 3 * tokens
-    chosen: dict[int, str] = {}
-    parents = {""}
     tokens -= 8
-    for rank, at in enumerate(order):
+    longest = [3 * tokens if whole else int(tokens * (2.0 if rank < 3 else 0.7)) for rank in range(len(order))]
+    texts = [_field_text(found[at], brief, chars) for at, chars in zip(order, longest, strict=True)]
+    parents = list(dict.fromkeys(found[at].parent for at in order))
+    costs = count_each([*texts, *parents], brief.encoding)
+    openings = {parent: cost + 3 for parent, cost in zip(parents, costs[len(texts) :], strict=True)}
+    chosen: dict[int, str] = {}
+    for at, text, cost in zip(order, texts, costs, strict=False):
         leaf = found[at]
-        chars = len(leaf.text) if whole else max(60, int(tokens * (2.0 if worths[at] > 1.5 or rank < 2 else 0.6)))
-        for allowed in (chars, chars // 3):
-            text = f"{leaf.name[:100]}: {one_line(excerpt(leaf.text, brief.question, max(40, allowed)))}"
-            cost = brief.count(text if leaf.parent in parents else f"{leaf.parent} {{ {text}") + 1
-            if cost <= tokens:
-                chosen[at] = text
-                parents.add(leaf.parent)
-                tokens -= cost
-                break
-        if tokens < 4:
-            break
+        if cost > tokens > 30:
+            text = _field_text(leaf, brief, len(text) * tokens // cost // 2)
+            cost = brief.count(text)
+        if (cost := cost + 1 + openings[leaf.parent]) <= tokens:
+            chosen[at] = text
+            openings[leaf.parent] = 0
+            tokens -= cost
     lines = list(_grouped(found, chosen, first={found[at].parent for at in chosen if worths[at] > 50}))
     return lines + ([f"  [{len(found) - len(chosen):,} more fields]"] if len(chosen) < len(found) else [])
+
+
+def _field_text(leaf: Leaf, brief: Brief, chars: int) -> str:
+    return f"{leaf.name[:100]}: {one_line(excerpt(leaf.text, brief.question, max(60, chars)))}"
 
 
 def _leaf_worths(found: list[Leaf], fields: Fields, brief: Brief) -> list[float]:
@@ -61,8 +65,9 @@ def _leaf_worths(found: list[Leaf], fields: Fields, brief: Brief) -> list[float]
             beside[found[at].parent] = max(beside.get(found[at].parent, 0.0), score / best)
     failing = {leaf.parent for leaf in found if not leaf.distance and _is_error(leaf)}
     worths = []
+    by_column = {column: fields.worth(column) for column in islice(dict.fromkeys(leaf.column for leaf in found), 5_000)}
     for at, leaf in enumerate(found):
-        worth = fields.worth(leaf.column) if at < _MOST_LEAVES or at in matched else -9.0
+        worth = by_column.get(leaf.column, -1.0)
         worth += (1.0 if leaf.text.startswith("http") else 3.0) * matched.get(at, 0.0) / best
         worth += 2.5 * beside.get(leaf.parent, 0.0) - 0.4 * math.log1p(leaf.distance)
         worth += 2.0 if leaf.column in fields.identity else 0.0
@@ -100,6 +105,7 @@ class Table:
     def __init__(self, rows: Sequence[int], fields: Fields, brief: Brief) -> None:
         self._rows, self._fields, self._brief = rows, fields, brief
         self._records = fields.collection.rows
+        self._value = fields.collection.cell
         self._sample = rows[:: len(rows) // _COST_SAMPLE + 1]
         self._costs: dict[tuple[str, int], float] = {}
 
@@ -125,13 +131,13 @@ class Table:
             dict.fromkeys(column for row in self._sample for column, cell in self._records[row].items() if cell)
         )
         columns = [
-            c for c in dict.fromkeys(shape.core) if c in present or any(c in self._records[r] for r in self._rows[:200])
+            c for c in dict.fromkeys(shape.core) if c in present or any(self._value(r, c) for r in self._rows[:200])
         ]
         limit = max(shape.tokens, shape.row_tokens * len(self._rows))
         spent = self.cost(columns, shape.cell_chars)
         worths = {column: self._fields.worth(column) for column in present[:1_000] if column not in columns}
         for column in sorted(worths, key=lambda column: -worths[column])[: max(_MOST_COLUMNS, shape.tokens // 100)]:
-            filled = sum(column in self._records[row] for row in self._sample) / len(self._sample)
+            filled = sum(bool(self._value(row, column)) for row in self._sample) / len(self._sample)
             if spent + len(self._rows) > limit and columns:
                 break
             cost = self._cost(column, shape.cell_chars)
@@ -142,10 +148,8 @@ class Table:
         return sorted(columns, key=lambda column: places.get(column, len(places)))
 
     def _is_constant(self, column: str) -> bool:
-        first = self._records[self._rows[0]].get(column)
-        return (
-            bool(first) and len(self._rows) > 2 and all(self._records[row].get(column) == first for row in self._rows)
-        )
+        first = self._value(self._rows[0], column)
+        return bool(first) and len(self._rows) > 2 and all(self._value(row, column) == first for row in self._rows)
 
     def _cost(self, column: str, chars: int) -> float:
         if (column, chars) not in self._costs:
@@ -157,9 +161,9 @@ class Table:
         return self._costs[column, chars]
 
     def _rough_cell(self, row: int, column: str, chars: int) -> str:
-        cell = self._records[row].get(column, "")
+        cell = self._value(row, column)
         return cell if len(cell) <= chars + 30 else f"{cell[:chars]}[…100 chars]"
 
     def _cell(self, row: int, column: str, chars: int) -> str:
-        cell = self._records[row].get(column, "").replace(SEPARATOR, ", ")
+        cell = self._value(row, column).replace(SEPARATOR, ", ")
         return one_line(excerpt(cell, self._brief.question, chars)).replace(" | ", " \\| ")

@@ -1,7 +1,8 @@
 """A structured result, whatever its format, as one JSON-like value."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, Literal
 
 from context_common import exact_json
@@ -20,10 +21,38 @@ class Document:
     """What stands above a table's header."""
 
 
+class Grid:
+    """The rows of a table. A row becomes a record only when it is looked at, which few ever are."""
+
+    def __init__(self, names: list[str], cells: list[list[str]]) -> None:
+        """Every row has a cell for each name."""
+        self.names, self.cells = names, cells
+        self._places = {name: at for at, name in enumerate(names)}
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def __getitem__(self, row: int) -> dict[str, str]:
+        return dict(zip(self.names, self.cells[row], strict=True))
+
+    def __iter__(self) -> Iterator[dict[str, str]]:
+        return map(self.__getitem__, range(len(self)))
+
+    def column(self, name: str) -> list[str]:
+        return list(map(itemgetter(self._places[name]), self.cells))
+
+    def cell(self, row: int, name: str) -> str:
+        return self.cells[row][self._places[name]]
+
+
 class Element(dict[str, Any]):
     """An XML element, which knows its line."""
 
     line = 0
+
+
+def plain(value: Any) -> Any:
+    return list(value) if isinstance(value, Grid) else value
 
 
 def is_empty(value: Any) -> bool:

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import chain, pairwise
 
 from context_common.field_paths import FieldPath
 from tool_processor.question.dates import sortable_date
@@ -22,6 +23,7 @@ _NAMES = re.compile(
 )
 _IDS = re.compile(r"(?:(?:\b|_)(?i:id|sha|number|sku|asin|key)|[a-z]I[dD]|编号|单号)$")
 _MESSAGES = re.compile(rf"(?:message|msg|reason|summary|description|text\)?|{re.escape(VALUE)})$", re.IGNORECASE)
+_OPAQUE = re.compile("[0-9a-f-]+")
 _CLUTTER = re.compile(
     r"(?:url|href|link|node_id|etag|avatar\w*|signature|payload|resourceVersion)$|managedFields", re.I
 )
@@ -36,7 +38,11 @@ class Names:
         related = (*implied, *related_to((*words, *implied)))
         self._stems = {stem(word): _RELATED_WORTH for word in related if word}
         self._stems |= {stem(word): 1.0 for word in words if word not in STOP_WORDS}
+        # In "which node has a GPU", "node" says what the records are, more than it names a field.
+        self._stems |= {stem(b): 0.6 for a, b in pairwise(words) if a == "which" and b not in STOP_WORDS}
         self._worths: dict[str, float] = {}
+        self._starts = {root[:3] for root in self._stems}
+        self._long = [root for root in self._stems if len(root) >= 4]
 
     def worth(self, word: str) -> float:
         if word not in self._worths:
@@ -48,6 +54,8 @@ class Names:
             pairs = [word[at : at + 2] for at in range(max(1, len(word) - 1))]
             said = sum(pair in self._chinese for pair in pairs) / len(pairs)
             return said + sum(worth for root, worth in self._stems.items() if worth < 1 and root in word)
+        if word[:3] not in self._starts and (len(word) < 7 or not any(root in word for root in self._long)):
+            return 0.0
         root = stem(word)
         if root in self._stems:
             return self._stems[root]
@@ -67,12 +75,13 @@ class Fields:
         self._parts: dict[str, list[str]] = {}
         self._samples: dict[str, list[str]] = {}
         self._priors: dict[str, float] = {}
+        self._segments = {column: column.split(".") for column in collection.columns}
+        self._uses = Counter(chain.from_iterable(self._segments.values()))
         self.asked = self.named_by(Names(question.words))
         """How clearly the question names each column, the clearest first."""
 
-    def named_by(self, names: Names, columns: Iterable[str] | None = None) -> dict[str, float]:
-        segments = {column: column.split(".") for column in (self.collection.columns if columns is None else columns)}
-        uses = Counter(segment for parts in segments.values() for segment in parts)
+    def named_by(self, names: Names) -> dict[str, float]:
+        segments, uses = self._segments, self._uses
         hits = {s: [word for word in self._words(s) if names.worth(word)] for s in uses}
         spread: Counter[str] = Counter()
         for segment, words in hits.items():
@@ -99,8 +108,8 @@ class Fields:
 
     def sample(self, column: str) -> list[str]:
         if column not in self._samples:
-            holders, rows = self.collection.columns.get(column, ()), self.collection.rows
-            cells = (rows[at].get(column) for at in holders[:: len(holders) // _SAMPLE + 1])
+            holders = self.collection.columns.get(column, ())
+            cells = (self.collection.cell(at, column) for at in holders[:: len(holders) // _SAMPLE + 1])
             self._samples[column] = [cell for cell in cells if cell]
         return self._samples[column]
 
@@ -142,6 +151,8 @@ class Fields:
                 worth -= 1.2
             elif _NAMES.search(leaf) or _MESSAGES.search(leaf):
                 worth += 1.1
+            elif len(sample[0]) >= 24 and _OPAQUE.fullmatch(sample[0]):
+                worth -= 0.1
             elif _IDS.search(leaf) or role_of(leaf) or re.match("[12][0-9]{3}-[0-9]{2}-", sample[0]):
                 worth += 0.6
             self._priors[column] = worth - (0.8 if len(sample) > 1 and len(set(sample)) == 1 else 0)
@@ -157,7 +168,8 @@ class Fields:
             fitting = [c for c in usual if pattern.search(c) and not _CLUTTER.search(c)]
             fitting = [c for c in fitting if self.variety(c) >= least_variety]
             merit = {c: self.variety(c) - 0.3 * c.count(".") + 0.3 * min(1, self.asked.get(c, 0)) for c in fitting}
-            return sorted(fitting, key=lambda column: -round(merit[column], 1))
+            # Of equals, the shorter is the one that people quote: an issue's number, not its database id.
+            return sorted(fitting, key=lambda c: (-round(merit[c], 1), len(self.sample(c)[0]) * (pattern is _IDS)))
 
         names = best(_NAMES, 0.3)
         split_name = [c for c in names if re.search("(?:first|last)_?name$", c, re.IGNORECASE)]

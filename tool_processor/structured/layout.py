@@ -1,6 +1,7 @@
 """Divides the budget of a structured result: errors, then what was asked for, then an overview and samples."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import count
 
@@ -9,7 +10,8 @@ from tool_processor.question.vocabulary import words_of
 from tool_processor.search import Index
 from tool_processor.selection import Brief, Selection, Unit, counted
 from tool_processor.structured.display import Shape, Table, detail, one_line
-from tool_processor.structured.document import Document, size_of
+from tool_processor.structured.document import Document
+from tool_processor.structured.errors import role_of
 from tool_processor.structured.fields import Fields, Names
 from tool_processor.structured.overview import describe
 from tool_processor.structured.pruning import rank_among
@@ -29,7 +31,9 @@ class _Page:
         self._places = count()
         self._records: dict[int, tuple[str, int]] = {}
 
-    def write(self, heading: str, lines: Iterable[tuple[int | None, str]], limit: int, path: str = "") -> list[int]:
+    def write(
+        self, heading: str, lines: Iterable[tuple[int | None, str]], limit: int, path: str = "", patient: bool = True
+    ) -> list[int]:
         """Writes the heading, if any of the lines fits under it. Gives the rows that were written."""
         head = [Unit(next(self._places), heading)] if heading else []
         offered: dict[int, int] = {}
@@ -40,7 +44,7 @@ class _Page:
                 offered.update({} if row is None else {unit.place: row})
                 yield [*head, unit]
 
-        self.selection.offer_each(offers(), limit)
+        self.selection.offer_each(offers(), limit, patient)
         written = {place: row for place, row in offered.items() if place in self.selection.places}
         self._records |= {place: (path, row) for place, row in written.items()}
         return list(written.values())
@@ -53,7 +57,7 @@ class _Page:
         return self.selection.render(compose)
 
     def _notice(self, omitted: int) -> str:
-        records = f"{omitted:,} of {counted(self._total, 'record')} omitted" if self._total else ""
+        records = f"{omitted:,} of {counted(self._total, 'record')} omitted" if omitted else ""
         return self.brief.notice(records, "only the fields named are shown")
 
 
@@ -81,10 +85,17 @@ def _write_envelope(envelope: object, page: _Page, preferred: Sequence[FieldPath
     asked_here = max(fields.asked.values(), default=0.0)
     asked_there = max((worth for part in parts for worth in part.fields.asked.values()), default=0.0)
     share = 0.5 if page.brief.failed or asked_here > asked_there or preferred else 0.2
-    if not parts or size_of(envelope) > sum(size_of(part.collection.values) for part in parts[:3] if part.is_small):
-        share = max(share, 0.6 if all(part.is_small for part in parts) else 0) if parts else 1.0
+    if all(part.is_small for part in parts) and len(whole.columns) > sum(len(p.collection.columns) for p in parts):
+        share = 0.6 if parts else 1.0
     limit = page.selection.share(share)
     page.write("$", ((None, line) for line in detail(0, fields, page.brief, limit - 3)), limit)
+
+
+def _says_little(column: str, fields: Fields) -> bool:
+    """A summary of names that all differ, or of one value, tells less than a range or a breakdown."""
+    if len(set(fields.sample(column))) == 1:
+        return True
+    return fields.variety(column) > 0.9 and not (fields.is_date(column) or fields.is_numeric(column))
 
 
 class _Part:
@@ -96,6 +107,8 @@ class _Part:
         self.fields = Fields(collection, self._question, preferred)
         self._ranking = Ranking(collection, self.fields, self._question)
         self._shown: set[int] = set()
+        self._detailed: set[int] = set()
+        self._described = False
         self._tokens = self._floor = 0
         self.is_small = len(collection.values) < 10
         names = Names(self._question.words)
@@ -103,7 +116,8 @@ class _Part:
         ranks = [rank for rank in map(self.fields.policy_rank, list(collection.columns)[:50]) if rank is not None]
         by_policy = 4 / (1 + min(ranks)) if ranks else 0 if rank_among(preferred, collection.keys) is None else 4
         asked = max(self.fields.asked.values(), default=0.0)
-        self.weight = (1 + min(self._ranking.best_score, 20) / 3 + 4 * named + asked + by_policy) ** 2
+        errors = 15 if any(role_of(key) == "error" for key in collection.keys) else 0
+        self.weight = (1 + min(self._ranking.best_score, 20) / 3 + 4 * named + asked + by_policy + errors) ** 2
 
     def write(self, tokens: int) -> None:
         self._tokens, self._floor = tokens, self._page.selection.left - tokens
@@ -120,9 +134,12 @@ class _Part:
         if not ranking.best or not question.about_many:
             self._write_table("first, last and changes of state", sorted(self._turns), self._narrow(30), 0.35)
         if self._left < 8 * (len(self.collection.values) - len(self._shown)) or not question.about_many:
-            self._write_overview(0.12 if asked else 0.4)
+            self._write_overview((0.06 if ranking.best_score > 8 else 0.12) if asked else 0.3)
+        if not asked and not self._shown and len(self.collection.columns) > 15:
+            self._write_details([0], 0.2)
         self._write_rest()
         self._write_overview(1.0)
+        self._write_more_details()
 
     @property
     def _left(self) -> int:
@@ -196,15 +213,23 @@ class _Part:
 
     def _write_leaders(self) -> None:
         for at, (caption, column, rows) in enumerate(self._ranking.leaders()):
-            self._write_table(caption, rows, Shape((column, *self._core(4)), 0, 60 if at < 2 else 20), 0.22)
-            if at == 0 and rows and len(self.collection.rows[rows[0]]) > 15:
+            self._write_table(
+                caption, rows, Shape((column, *self._beside(column), *self._core(4)), 0, 60 if at < 2 else 20), 0.22
+            )
+            if at < 2 and rows and len(self.collection.rows[rows[0]]) > 15 and rows[0] not in self._detailed:
                 self._write_details(rows[:1], 0.25)
+
+    def _beside(self, column: str) -> list[str]:
+        """The name of the nested record that a column belongs to."""
+        parent = column.rpartition(".")[0]
+        return [name for name in (f"{parent}.name", f"{parent}.id") if name in self.collection.columns][:1]
 
     def _write_details(self, rows: Sequence[int], share: float) -> None:
         floor = self._left - self._share(share)
         for at, row in enumerate(rows):
             tokens = (self._left - floor) // (len(rows) - at)
             address = self.collection.address(row)
+            self._detailed.add(row)
             lines = detail(row, self.fields, self._brief, tokens - self._brief.count(address) - 2)
             self._write(address, ((row, line) for line in lines), 1.0)
 
@@ -217,7 +242,7 @@ class _Part:
             chars = 80
         caption = f"{len(best):,} best matches"
         self._write_table(caption, best, Shape(core, self._share(0.6), cell_chars=chars), 0.92)
-        if not self._question.about_many:
+        if not self._question.about_many and len(self.collection.rows[best[0]]) > 15:
             self._write_details(best[:1], 0.25)
 
     def _widest_core(self, table: Table, tokens: int) -> list[str]:
@@ -246,7 +271,8 @@ class _Part:
             caption = "the other records" if self._shown else "all records"
             self._write_table(caption, sorted(rows), Shape(core, int(0.95 * self._left), cell_chars=chars), 1.0)
         elif matches:
-            self._write_table("weaker matches, then others", rows[: self._left // 15], self._narrow(35), 1.0)
+            shape = replace(self._narrow(35), cell_chars=200)
+            self._write_table("weaker matches, then others", rows[: self._left // 15], shape, 1.0)
         else:
             # Evenly spread, unless the question is about the records one after another.
             step = 1 if self._question.about_many else len(rows) * 45 // self._left + 1
@@ -254,17 +280,25 @@ class _Part:
                 "some records", rows[::step][: self._left // 5], self._narrow(0 if step == 1 else 40), 1.0
             )
 
+    def _write_more_details(self) -> None:
+        """Spends what is left on the fields that the tables had no column for."""
+        if len(self.collection.columns) <= 15:
+            return
+        for row in dict.fromkeys((*self._ranking.order[:200], *range(min(200, len(self.collection.values))))):
+            if self._left < 120:
+                return
+            if row not in self._detailed:
+                self._write_details([row], 0.3)
+
     def _write_overview(self, share: float) -> None:
         if self._share(share) < 15 or self._described or len(self._shown) == len(self.collection.values) > 1:
             return
         self._described = True
         fields, best = self.fields, self._ranking.best
         usual = sorted(self.collection.columns, key=lambda column: -len(self.collection.columns[column]))[:150]
-        columns = sorted(usual, key=lambda column: -fields.worth(column) + (fields.variety(column) > 0.9))
+        columns = sorted(usual, key=lambda column: _says_little(column, fields) - fields.worth(column))
         if len(best) > 10 and self._asked and len(best) < len(self.collection.values):
             among = ((None, f"  {describe(column, fields, best)}") for column in self._asked[:3])
             self._write(f"over the {len(best):,} best matches:", among, share / 2)
         lines = ((None, f"  {one_line(describe(column, fields))}") for column in columns[: self._share(share) // 14])
-        self._write("over all records:", lines, share)
-
-    _described = False
+        self._page.write("over all records:", lines, self._share(share), patient=False)

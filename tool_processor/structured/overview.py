@@ -15,8 +15,8 @@ _LONGEST_VALUE = 60
 def describe(column: str, fields: Fields, rows: Sequence[int] | None = None) -> str:
     """`rows` narrows the description to some of the records."""
     collection = fields.collection
-    cells = collection.cells(column) if rows is None else [collection.rows[row].get(column, "") for row in rows]
-    counts = Counter(SEPARATOR.join(cells).split(SEPARATOR))
+    cells = collection.cells(column) if rows is None else [collection.cell(row, column) for row in rows]
+    counts = Counter(cells if collection.is_flat else SEPARATOR.join(cells).split(SEPARATOR))
     del counts[""]
     if not counts:
         return f"{column}: empty"

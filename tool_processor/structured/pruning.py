@@ -64,7 +64,8 @@ class Pruner:
             items = [self._pruned(item, keys, dropped) for item in value]
             if all(item is _GONE for item, _ in items):
                 return _GONE, 0
-            left = [{} if item is _GONE else item for item, _ in items]
+            blank: Any = {} if isinstance(value[0], dict) else None
+            left = [blank if item is _GONE else item for item, _ in items]
             return left, min(rank for item, rank in items if item is not _GONE)
         if verdict.kept and not dropped and (not self._core_only or _is_core(keys, value)):
             return value, verdict.rank
@@ -76,15 +77,11 @@ class Pruner:
         fields = []
         for key, value in record.items():
             path = (*keys, key)
-            # An error survives a whitelist. Only a rule that drops the field itself, or what holds it, removes it.
-            if key in errors and not dropped and not self._verdict(path).dropped:
+            # Errors survive any whitelist. A rule may drop their details, but not the field that reports the failure.
+            if key in errors and not dropped and (key == errors[0] or not self._verdict(path).dropped):
                 fields.append((-1, key, self._without_dropped(value, path)))
             elif (left := self._pruned(value, path, dropped))[0] is not _GONE:
                 fields.append((left[1], key, left[0]))
-            elif key in errors and not dropped and key == errors[0]:
-                fields.append(
-                    (-1, key, value if not isinstance(value, dict | list) and role_of(key) != "error" else "…")
-                )
         fields.sort(key=lambda field: field[0])
         return ({key: value for _, key, value in fields}, fields[0][0]) if fields else (_GONE, 0)
 

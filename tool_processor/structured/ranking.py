@@ -18,6 +18,7 @@ from tool_processor.text.signals import ERROR, WEAK, severity
 from tool_processor.text.templates import template_of
 
 _LEADERS = 4
+_IMPLIED = {"duration": ("duration", "time")}
 _CLEARLY_ASKED = 0.45
 _UNSET = frozenset(("", "0", "0.0", "false", "False", "FALSE", "no", "No", "<none>", "None", "N/A"))
 _MESSAGE = re.compile(r"(?:^|\.)(?:message|msg|reason|type|\(text\)|\(value\)|#text)$", re.IGNORECASE)
@@ -33,6 +34,7 @@ class Ranking:
         self._asked = [column for column, worth in fields.asked.items() if worth >= _CLEARLY_ASKED][:12]
         if question.terms:
             self._score_terms()
+        if not question.extremes:
             self._score_flags()
         for condition in question.conditions:
             self._score_condition(condition)
@@ -43,7 +45,7 @@ class Ranking:
 
     @cached_property
     def _index(self) -> Index:
-        return Index([f"{SEPARATOR}{SEPARATOR.join(row.values())}{SEPARATOR}" for row in self.collection.rows])
+        return Index([f"{SEPARATOR}{text}{SEPARATOR}" for text in self.collection.texts()], length_effect=0.6)
 
     def _score_terms(self) -> None:
         index, partial = self._index, dict[int, float]()
@@ -52,7 +54,11 @@ class Ranking:
             rows = index.matching(term)
             # A word that names a field is seldom also what to look for in the values.
             names_field = term.word in field_words or term.word.removesuffix("s") in field_words
-            add(partial, rows, term.weight * index.rarity(len(rows)) * (0.3 if names_field else 1))
+            rarity = index.rarity(len(rows))
+            if term.weight >= 2 and 2 * len(rows) <= len(index.units):
+                # What is quoted or spelled like an identifier was meant; a rare plain word may be there by chance.
+                rarity = max(rarity, 3.0)
+            add(partial, rows, term.weight * rarity * (0.3 if names_field else 1))
             if term.word and rows:
                 self._score_whole_values(term, rows, 0.3 if names_field else 1)
         for row, score in index.by_length(partial).items():
@@ -60,27 +66,28 @@ class Ranking:
 
     def _score_whole_values(self, term: Term, rows: list[int], weight: float) -> None:
         """A field that is the term counts for more than one that mentions it, and more again if it is named too."""
-        index, records = self._index, self.collection.rows
+        index, cell = self._index, self.collection.cell
         spellings = dict.fromkeys((term.word, *term.spellings))
         wanted = [f"{SEPARATOR}{spelling}{SEPARATOR}" for spelling in spellings]
         wanted.append(f"{SEPARATOR}#{term.word}{SEPARATOR}")
         whole = sorted({row for needle in wanted for row in rows if needle in index.lowered[row]})
         add(self.scores, whole, weight * term.weight * index.rarity(len(whole)))
         columns = dict.fromkeys((*self._asked[:6], *self.fields.identity)) if len(whole) < 2_000 else ()
-        named = {row for column in columns for row in whole if records[row].get(column, "").lower() in spellings}
+        named = {row for column in columns for row in whole if cell(row, column).lower() in spellings}
         add(self.scores, sorted(named), weight * term.weight * index.rarity(len(named)))
 
     def _score_flags(self) -> None:
         """A question about a field that most records leave unset is about the records that set it."""
-        count, rows = len(self.collection.rows), self.collection.rows
+        count = len(self.collection.rows)
         flagged: dict[int, float] = {}
         for column in self._asked[:4]:
             holders, sample = self.collection.columns[column], self.fields.sample(column)
-            if len(holders) == count and len(sample) > 3 and _UNSET.isdisjoint(sample) and not self.collection.is_flat:
+            if len(holders) == count and len(sample) > 0.7 * min(count, 40) and _UNSET.isdisjoint(sample):
                 continue
-            is_set = [row for row in holders if rows[row].get(column, "") not in _UNSET]
+            cells = list(zip(holders, self.collection.cells(column), strict=True))
+            is_set = [row for row, cell in cells if cell not in _UNSET]
             if set(sample) <= {"true", "false"} and 2 * len(is_set) > len(holders):
-                is_set = [row for row in holders if rows[row][column] in _UNSET]
+                is_set = [row for row, cell in cells if cell in _UNSET]
             if len(is_set) <= 0.7 * count:
                 worth = 0.8 * min(1.0, self.fields.asked[column]) * self._index.rarity(len(is_set))
                 flagged |= {row: max(worth, flagged.get(row, 0.0)) for row in is_set}
@@ -110,7 +117,12 @@ class Ranking:
                     continue
                 seen.add((column, extreme.largest))
                 keyed = self._keys(column)
+                if column.partition(".")[0] in self.collection.inherited:
+                    # The records of one wrapper all have its value, and one of them can stand for it.
+                    keyed = {row: key for key, row in {key: row for row, key in reversed(keyed.items())}.items()}
                 pick, caption = (heapq.nlargest, "highest") if extreme.largest else (heapq.nsmallest, "lowest")
+                if extreme.implies == "date":
+                    caption = "latest" if extreme.largest else "earliest"
                 size = _LEADERS if rank == 0 else 2
                 if narrowed and (among := [row for row in self.best if row in keyed]):
                     yield f"{caption} {column} of the best matches", column, pick(size, among, key=keyed.__getitem__)
@@ -121,8 +133,10 @@ class Ranking:
             return self._columns_for(extreme.about, "date", by_date=True)[:2]
         if extreme.implies:
             # "The slowest task" is about a duration, not about the task's number.
-            implied = self._columns_for((extreme.implies,), "", by_date=False, or_any=False)
-            near = self.fields.named_by(Names(extreme.about), implied)
+            implied = self._columns_for(
+                _IMPLIED.get(extreme.implies, (extreme.implies,)), "", by_date=False, or_any=False
+            )
+            near = self.fields.named_by(Names(extreme.about))
             if implied or extreme.implies == "age":
                 return sorted(implied[:6], key=lambda column: -near.get(column, 0))[:2]
         return self._columns_for(extreme.about, "", by_date=False)[:2]
@@ -190,7 +204,7 @@ class Ranking:
         messages = [c for c in self.collection.columns if re.fullmatch("(?i)message|msg|reason", c)]
         groups: dict[tuple[str, ...], list[int]] = {}
         for row in sorted(said):
-            details = (template_of(self.collection.rows[row].get(column, "")[:60]) for column in messages)
+            details = (template_of(self.collection.cell(row, column)[:60]) for column in messages)
             groups.setdefault((*(text[:50] for text in said[row]), *details), []).append(row)
         return list(groups.values()), list(dict.fromkeys((*columns[:4], *messages)))
 

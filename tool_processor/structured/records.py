@@ -9,7 +9,7 @@ from itertools import chain
 from typing import Any
 
 from context_common import exact_json
-from tool_processor.structured.document import Document, Element, size_of, spelling
+from tool_processor.structured.document import Document, Element, Grid, size_of, spelling
 
 SEPARATOR = "\x1f"
 """Stands between the values of a field that occurs several times in one record."""
@@ -28,7 +28,7 @@ class Collection:
     """A JSONPath with `#` for each index or key that tells the records apart."""
     keys: tuple[str, ...]
     """The keys that lead to the records, as a policy names them."""
-    values: Sequence[Any]
+    values: Sequence[Any] | Grid
     places: Sequence[Any]
     """For each record, its line, or a tuple of what stands for each `#`."""
     is_flat: bool = False
@@ -36,15 +36,15 @@ class Collection:
     inherited: set[str] = field(default_factory=set)
 
     @cached_property
-    def rows(self) -> Sequence[dict[str, str]]:
+    def rows(self) -> Sequence[dict[str, str]] | Grid:
         """Each record as text by column. Arrays are passed through."""
         return self.values if self.is_flat else [_row(value) for value in self.values]
 
     @cached_property
     def columns(self) -> dict[str, Sequence[int]]:
         """Each column, with the rows that have it."""
-        if self.is_flat and len(set(map(len, self.rows))) == 1 and self.rows[0].keys() == self.rows[-1].keys():
-            return dict.fromkeys(self.rows[0], range(len(self.rows)))
+        if isinstance(self.rows, Grid):
+            return dict.fromkeys(self.rows.names, range(len(self.rows)))
         holders: dict[str, list[int]] = {}
         for at, row in enumerate(self.rows):
             for column in row:
@@ -53,7 +53,16 @@ class Collection:
 
     def cells(self, column: str) -> list[str]:
         rows = self.rows
-        return [rows[at].get(column, "") for at in self.columns[column]]
+        return rows.column(column) if isinstance(rows, Grid) else [rows[at][column] for at in self.columns[column]]
+
+    def cell(self, row: int, column: str) -> str:
+        rows = self.rows
+        return rows.cell(row, column) if isinstance(rows, Grid) else rows[row].get(column, "")
+
+    def texts(self) -> Iterator[str]:
+        """The values of each record, joined."""
+        rows = self.rows
+        return map(SEPARATOR.join, rows.cells if isinstance(rows, Grid) else map(dict.values, rows))
 
     def address(self, row: int) -> str:
         place = self.places[row]

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, pairwise
 
-from tool_processor.structured.document import Document
+from tool_processor.structured.document import Document, Grid
 
 _SEPARATORS = ",\t;|"
 _SAMPLE_CHARS = 40_000
@@ -75,11 +75,14 @@ def _table(rows: Iterator[Row], width: int) -> Document | None:
         return None
     names = column_names(header)
     body = list(rows)
-    records = [dict(zip(names, cells, strict=False)) for _, cells in body]
-    for record, (_, cells) in zip(records, body, strict=True):
-        if len(cells) > len(names):
-            record["(extra cells)"] = ", ".join(filter(None, cells[len(names) :]))
-    return Document(records, "table", [line for line, _ in body], "\n".join(title)) if records else None
+    lines, cells = [line for line, _ in body], [row for _, row in body]
+    if set(map(len, cells)) == {len(names)}:
+        return Document(Grid(names, cells), "table", lines, "\n".join(title))
+    records = [dict(zip(names, row, strict=False)) for row in cells]
+    for record, row in zip(records, cells, strict=True):
+        if len(row) > len(names):
+            record["(extra cells)"] = ", ".join(filter(None, row[len(names) :]))
+    return Document(records, "table", lines, "\n".join(title)) if records else None
 
 
 def _aligned(text: str) -> Document | None:

@@ -35,7 +35,7 @@ def excerpt(text: str, question: Question, chars: int) -> str:
     """About `chars` characters: the start, then failures and matches. What is left out is counted in place."""
     if len(text) <= chars + 30:
         return text
-    parts = list(pieces(text, max(40, min(240, chars // 2))))
+    parts = list(pieces(text, max(40, min(240, chars * 2 // 3))))
     index = Index(parts)
     scores = index.scores(question.terms)
     for part in suspects(index)[:200] if len(text) > 1200 else ():

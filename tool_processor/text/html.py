@@ -20,11 +20,13 @@ _MOST_UNCLOSED = 2_000
 _NESTING_TAG = re.compile(r"<(/?)(?:div|span|[biu]|ul|ol|table|font|section|blockquote|em|strong)[\s>]", re.IGNORECASE)
 
 
-def is_html(text: str) -> bool:
+def opens_like_html(text: str) -> bool:
     start = text[:1_000].lstrip()
-    if not start.startswith("<") or not _PAGE.search(start):
-        return False
-    if start.startswith("<?xml") and "<html" not in start:
+    return start.startswith("<") and bool(_PAGE.search(start)) and (not start.startswith("<?xml") or "<html" in start)
+
+
+def is_html(text: str) -> bool:
+    if not opens_like_html(text):
         return False
     depth = 0
     for closing in _NESTING_TAG.findall(text):

@@ -16,10 +16,24 @@ _MOST_FAILURES = 400
 _MOST_KINDS = 3_000
 _LONGEST_TRACE = 200
 _IDENTIFIER = re.compile(r"(?<![\w-])(?=[a-z_-]{0,20}[0-9])[a-z0-9][\w-]{5,60}")
+_PATH = re.compile(r"(?<!\S)[^\s/]*+/[^\s:]*+")
+_NOT_LETTERS = re.compile(r"[\W\d]+")
+_OUTCOME = re.compile(r"##\[error\]Process completed|ERROR: Job failed|Finished: FAILURE")
 _STAMPED = re.compile(r".{0,60}?[0-9]{2}:[0-9]{2}:[0-9]{2}")
 _ABOUT_NOTHING = re.compile(
     r"fail|error|wrong|run\b|\bci\b|build|problem|\blog|job|test|cause|失败|错误|问题|报错|原因"
 )
+
+
+def _with_synonyms(scores: dict[int, float], index: Index, question: Question) -> dict[int, float]:
+    """Only a line's best synonym counts, so that several loose ones never outweigh a word that was really said."""
+    best: dict[int, float] = {}
+    for term in question.related:
+        if index.count(term.spellings[0]) < len(index.units) / 4:
+            lines = index.matching(term)
+            worth = term.weight * index.rarity(len(lines))
+            best |= {line: worth for line in lines if worth > best.get(line, 0.0)}
+    return scores | {line: worth + scores.get(line, 0.0) for line, worth in best.items()}
 
 
 class LogRanking:
@@ -30,11 +44,19 @@ class LogRanking:
         self.templates = Templates(lines)
         # "Why did the build fail?" is answered by failures, not by every line that says "build".
         terms = [t for t in question.terms if not (question.about_failure and _ABOUT_NOTHING.match(t.word))]
-        self.scores = self.index.by_length(self.index.scores(terms))
+        scores = self.index.scores(terms)
+        if not question.about_failure:
+            scores = _with_synonyms(scores, self.index, question)
+        self.scores = self.index.by_length(scores)
 
     @cached_property
     def matches(self) -> list[int]:
-        return best_first(self.scores)
+        matches = best_first(self.scores)
+        # A word that is all over the log, such as the program's name, does not narrow down a failure.
+        crowd = 15 + len(self.lines) // 50
+        if self.question.about_failure and not self.question.about_many and len(matches) > crowd:
+            return matches if self.scores[matches[crowd]] < 0.7 * self.scores[matches[0]] else []
+        return matches
 
     @cached_property
     def best_matches(self) -> list[int]:
@@ -84,17 +106,22 @@ class LogRanking:
             (grade * (1 + 0.3 * lines[-1] / len(self.lines) + 0.3 * self.scores.get(lines[0], 0.0) / best), lines)
             for (_, grade), lines in graded.items()
         ]
-        return self._without_floods(sorted(kinds, key=lambda kind: -kind[0]))[:_MOST_FAILURES]
+        return sorted(self._without_floods(kinds), key=lambda kind: -kind[0])[:_MOST_FAILURES]
 
-    def _without_floods(self, kinds: list[tuple[float, list[int]]]) -> list[tuple[float, list[int]]]:
-        """Hundreds of failures that start alike must not crowd out the one that does not."""
-        seen: Counter[str] = Counter()
-        damped = []
+    def _without_floods(self, kinds: list[tuple[float, list[int]]]) -> Iterator[tuple[float, list[int]]]:
+        """Hundreds of failures that start alike, or differ only in a path, must not crowd out the one that is new."""
+        openings: Counter[str] = Counter()
+        families: Counter[str] = Counter()
         for worth, lines in kinds:
-            opening = re.sub(r"[\W\d]", "", self.templates.of(lines[0]))[:14]
-            damped.append((worth * 0.93 ** min(max(0, seen[opening] - 2), 12), lines))
-            seen[opening] += 1
-        return sorted(damped, key=lambda kind: -kind[0])
+            family = _NOT_LETTERS.sub("", _PATH.sub("", self.lines[lines[0]][:300]))
+            repeats = 0.96 ** min(max(0, openings[family[:14]] - 2), 10) * 0.65 ** min(max(0, families[family] - 1), 4)
+            yield worth * repeats, lines
+            openings[family[:14]] += 1
+            families[family] += 1
+
+    def failure_heads(self) -> Iterator[int]:
+        """One line for each kind of failure, and for each warning that keeps coming back."""
+        return (lines[0] for worth, lines in self.failures if worth >= ERROR or (worth >= WEAK and len(lines) > 3))
 
     def failure_lines(self, least: float = WEAK) -> Iterator[int]:
         """Failures and what surrounds them. The lines next to a grave failure come before a slight one."""
@@ -111,6 +138,12 @@ class LogRanking:
 
     def _surroundings(self, line: int, value: float) -> Iterator[tuple[int, float]]:
         yield line, 1.0
+        if _OUTCOME.match(self.lines[line]):
+            # What follows a runner's verdict is its cleaning up. The cause stands just above, under the step's name.
+            yield from ((at, 0.6 * 0.93 ** (line - at)) for at in range(max(0, line - 30), line))
+            steps = [at for at in self.index.holding("##[group]run ") if at < line]
+            yield from ((at, 0.5) for at in steps[-1:])
+            return
         # A line with its own time is another event, so only lines without one can be a failure's details.
         share = 0.8 if value >= ERROR else 0.4
         for after in range(line + 1, min(len(self.lines), line + _LONGEST_TRACE)):

@@ -5,15 +5,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from tool_processor.selection import Brief, Selection, Unit, counted
-from tool_processor.text.excerpts import COLOUR, excerpt
+from tool_processor.text.excerpts import excerpt
 from tool_processor.text.log_ranking import LogRanking
 from tool_processor.text.signals import ERROR, WEAK
 from tool_processor.text.templates import differences
 
 # CI runners stamp every line, with more digits than any logger. That is half of a short line's tokens.
-_RUNNER_STAMP = re.compile(r"\ufeff?[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:]{8}\.[0-9]{7}Z ")
+_RUNNER_STAMP = re.compile(r"(?:[^\t]{1,200}\t){0,2}\ufeff?[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:]{8}\.[0-9]{7}Z ")
 _ABOUT_TIME = re.compile(r"\bwhen\b|\btime|how long|[0-9]:[0-9]{2}|时间|时候|多久")
-_PADDING = re.compile(r"([ =_.*#~─━-])\1{7,}")
+# Colour codes as they are, and as a pager or a CI client spells them out.
+_COLOUR = re.compile(r"(?:\x1b|\^\[)\[[0-9;?]{0,40}[A-Za-z]")
 _MOST_LINE_CHARS = 400
 
 
@@ -42,11 +43,13 @@ def select_verbatim(log: Log, brief: Brief) -> str:
 
 def _readable(log: Log, brief: Brief) -> tuple[list[str], bool]:
     """The lines without colour codes and runner stamps, and whether they had stamps."""
-    lines = [COLOUR.sub("", line) if "\x1b" in line else line for line in log.lines]
+    lines = [_COLOUR.sub("", line) if "\x1b" in line or "^[[" in line else line for line in log.lines]
     sample = lines[:20]
-    stamped = 2 * sum(bool(_RUNNER_STAMP.match(line)) for line in sample) > len(sample)
-    if not stamped or _ABOUT_TIME.search(brief.question.text):
+    stamps = [found for line in sample if (found := _RUNNER_STAMP.match(line))]
+    if 2 * len(stamps) <= len(sample) or _ABOUT_TIME.search(brief.question.text):
         return lines, False
+    if "\t" in stamps[0][0]:
+        return [line[found.end() :] if (found := _RUNNER_STAMP.match(line)) else line for line in lines], True
     lines[0] = lines[0].removeprefix("\ufeff")
     return [line[29:] if line[27:29] == "Z " else line for line in lines], True
 
@@ -68,10 +71,12 @@ class _LineView:
         diagnosing = question.about_failure or self.brief.failed or not asked
         self.take(ranking.failure_lines(ERROR), 0.4 if diagnosing else 0.12)
         self.take(ranking.measured(), 0.5)
-        self.take_best_matches(0.3 if diagnosing and not question.about_many else 0.75)
+        if diagnosing:
+            self.take(ranking.failure_heads(), 0.2)
+        self.take_best_matches(0.2 if diagnosing and not question.about_many else 0.75)
         self.take(ranking.related(), 0.1)
         self.take(ranking.varied_matches(), 0.1 if diagnosing else 0.5)
-        self.take(ranking.ends(2), 0.06)
+        self.take(ranking.ends(2), 0 if self.unstamped else 0.06)
         self.take_rest(diagnosing)
         return self.selection.render(self.compose)
 
@@ -100,7 +105,7 @@ class _Numbered(_LineView):
     def __init__(self, log: Log, brief: Brief) -> None:
         super().__init__(log, brief)
         self.alike = {lines[0]: lines for _, lines in self.ranking.failures}
-        self.said: set[str] = set()
+        self.said: dict[str, int] = {}
 
     def take_best_matches(self, share: float) -> None:
         """Many matches of one template are shown as the first, and what differs in each of the others."""
@@ -110,7 +115,9 @@ class _Numbered(_LineView):
         groups = self.ranking.templates.group(best)
         floor = self.selection.left - limit
         self.alike |= {group[0]: group for group in groups}
-        self.take((group[0] for group in groups), share * 0.7)
+        self.take(best[:1], share)
+        firsts = ([self.shorter(group[0], best[0])] for group in groups)
+        self.selection.offer_each(firsts, int(limit * 0.8))
         shown = [group for group in groups if group[0] in self.selection.places]
         others = ([self.variant(line, group[0])] for group in shown for line in group[1:])
         self.selection.offer_each(others, self.selection.left - floor)
@@ -133,13 +140,12 @@ class _Numbered(_LineView):
     def units(self, lines: Iterable[int]) -> Iterator[Unit]:
         for line in lines:
             text = self.lines[line].strip()
-            if line not in self.selection.places and text not in self.said and any(map(str.isalnum, text)):
+            is_new = line not in self.selection.places and self.said.setdefault(text, line) == line
+            if is_new and any(map(str.isalnum, text)):
                 yield self.unit(line)
-                if line in self.selection.places:
-                    self.said.add(text)
 
     def unit(self, line: int) -> Unit:
-        text = _PADDING.sub(r"\1\1\1", self.lines[line].rstrip())
+        text = self.lines[line].rstrip()
         text = excerpt(text, self.brief.question, max(_MOST_LINE_CHARS, self.brief.budget // 5))
         alike = self.alike.get(line, [line])
         if self.log.repeats:
@@ -152,6 +158,14 @@ class _Numbered(_LineView):
     def variant(self, line: int, model: int) -> Unit:
         different = differences(self.lines[line], self.lines[model])[:_MOST_LINE_CHARS]
         return Unit(line, f"{self.log.numbers[line]}: as {self.log.numbers[model]} {different}".rstrip())
+
+    def shorter(self, line: int, model: int) -> Unit:
+        """The line whole, unless most of it is a prefix or context that `model` has shown."""
+        whole = self.unit(line)
+        if line == model or model not in self.selection.places or len(self.alike.get(line, ())) > 1:
+            return whole
+        variant = self.variant(line, model)
+        return variant if len(variant.text) < 0.5 * len(whole.text) else whole
 
     def compose(self, units: list[Unit]) -> str:
         shown = len({self.log.numbers[unit.place] for unit in units})

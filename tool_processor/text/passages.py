@@ -36,7 +36,7 @@ def select_passages(passages: Sequence[Passage], brief: Brief, remark: str = "")
     def compose(units: list[Unit]) -> str:
         return "\n".join((*_with_gaps(units, passages), notice(len(passages) - len(units))))
 
-    index = Index([passage.text for passage in passages])
+    index = Index([passage.text for passage in passages], length_effect=0.12)
     selection = Selection(brief, notice(len(passages)), gap_tokens=12 if passages and passages[-1].line else 7)
     if sum(map(len, index.units)) < 8 * brief.budget:
         whole = compose([Unit(*unit) for unit in enumerate(index.units)])
