@@ -258,3 +258,13 @@ def test_sync_reports_a_history_that_is_itself_invalid(session):
     with pytest.raises(ContextError, match="INVALID_MESSAGE"):
         session.sync([user("Hello"), answer("nobody", "x")])
     assert session.sync([user("Hello")]).request["messages"] == [user("Hello")]
+
+
+def test_a_result_that_went_straight_to_a_processor_is_not_processed_again(connect, stack, session_id):
+    client = connect(stack.address, processor_address=stack.processors[0].address)
+    session = client.session(session_id, model="gpt-4o", tools=TOOLS)
+    result = session.process_tool_result(LOG, tool="fetch", call_id="c", max_tokens=300)
+    turn = session.assemble([user("Hello"), calling("c"), answer("c", result.text)])
+    assert turn.request["messages"][-1]["content"] == result.text
+    assert "read_tool_result" in result.text
+    assert session.original(result.ref) == LOG.encode()

@@ -32,7 +32,7 @@ class Overflow(Exception):
 
 
 class Investigator:
-    """Fetches two logs at a time, reads one line of the first back, and answers with what it was given."""
+    """Fetches logs, some in parallel, reads one line of the first back, and answers with what it was given."""
 
     LINE = 1234
 
@@ -45,11 +45,14 @@ class Investigator:
         if not self.ref and (found := re.search(r"ref_\d+_\d+", json.dumps(messages))):
             self.ref = found[0]
         if self.turn <= self.rounds:
-            return Reply("Looking.", [("fetch_log", {"service": f"{name}-{self.turn}"}) for name in ("web", "db")])
+            # Long enough to force a compaction however small the results are made.
+            notes = f"Round {self.turn}. " + "Nothing stands out so far. " * 70
+            services = ("web", "db") if self.turn == 1 else ("db",)
+            return Reply(notes, [("fetch_log", {"service": f"{name}-{self.turn}"}) for name in services])
         if self.turn == self.rounds + 1:
             read = ("read_tool_result", {"ref": self.ref, "lines": str(self.LINE)})
             return Reply(calls=[read, ("fetch_log", {"service": "cache"})])
-        found = re.findall(rf"[\w-]+ request {self.LINE} took \d+ ms", json.dumps(messages))
+        found = re.findall(rf"web-1 request {self.LINE} took \d+ ms", json.dumps(messages))
         return Reply(f"Found: {found[-1] if found else 'nothing'}")
 
 

@@ -1,0 +1,18 @@
+import pytest
+
+from tests.support.fake_provider import FakeProvider, Investigator
+
+
+@pytest.fixture
+def provider(monkeypatch):
+    """The SDKs find it through the environment, which also turns tracing off."""
+    with FakeProvider(Investigator()) as provider:
+        for name, value in provider.env.items():
+            monkeypatch.setenv(name, value)
+        yield provider
+    assert provider.refused == []
+
+
+@pytest.fixture
+def address(server):
+    return server.address
