@@ -16,7 +16,6 @@ _RATIO = Histogram(
     buckets=(0.01, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1),
 )
 _UNRULED = Counter("agent_context_unruled_results", "Results of tools that no policy rule matches.", ["tool"])
-_UNRULED_TOKENS = Counter("agent_context_unruled_tokens", "Tokens that those results put into requests.", ["tool"])
 _variant_label = BoundedLabel(50)
 
 
@@ -28,4 +27,3 @@ def observe_result(tool: str, ruling: Ruling, result: ProcessToolResultResponse)
     _RATIO.labels(*labels).observe(min(1, result.tokens / result.original_tokens) if result.original_tokens else 1)
     if not ruling.has_rule:
         _UNRULED.labels(tool).inc()
-        _UNRULED_TOKENS.labels(tool).inc(result.tokens)

@@ -4,11 +4,14 @@ import logging
 import sys
 import time
 import traceback
+from datetime import UTC, datetime
+from functools import cache
 from types import TracebackType
 
 import msgspec
 import structlog
 from prometheus_client import Counter, Histogram
+from structlog.typing import EventDict
 
 from context_common.errors import Reason, Refusal
 
@@ -20,19 +23,22 @@ _DEPENDENCY_SECONDS = Histogram(
     buckets=SECONDS,
 )
 DEPENDENCY_ERRORS = Counter("agent_context_dependency_errors", "Those calls that failed.", ["dependency", "operation"])
+_encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
 def configure_logs(level: str) -> None:
     structlog.configure(
-        processors=[
-            structlog.processors.add_log_level,
-            structlog.processors.TimeStamper(fmt="iso", key="time"),
-            structlog.processors.JSONRenderer(lambda event, **_: msgspec.json.encode(event, enc_hook=str)),
-        ],
+        processors=[_json_line],
         wrapper_class=structlog.make_filtering_bound_logger(logging.getLevelNamesMapping()[level.upper()]),
         logger_factory=structlog.BytesLoggerFactory(sys.stderr.buffer),
         cache_logger_on_first_use=True,
     )
+
+
+def _json_line(_: object, level: str, event: EventDict) -> bytes:
+    """One step in place of structlog's three, since every turn writes a line."""
+    event["level"], event["time"] = level, datetime.now(UTC)
+    return _encode(event)
 
 
 def without_message(error: BaseException) -> dict[str, object]:
@@ -41,22 +47,28 @@ def without_message(error: BaseException) -> dict[str, object]:
     return {"error": type(error).__name__, "stack": [f"{f.filename}:{f.lineno} {f.name}" for f in frames]}
 
 
+@cache
+def _dependency_series(dependency: str, operation: str) -> tuple[Histogram, Counter]:
+    """The errors start at zero with the first call, so that rate() sees the first of them."""
+    return _DEPENDENCY_SECONDS.labels(dependency, operation), DEPENDENCY_ERRORS.labels(dependency, operation)
+
+
 class timed:
     """Times a call to a dependency. A refusal that is the dependency's answer is no failure of it."""
 
-    __slots__ = ("_labels", "_started")
+    __slots__ = ("_errors", "_seconds", "_started")
 
     def __init__(self, dependency: str, operation: str) -> None:
-        self._labels = dependency, operation
+        self._seconds, self._errors = _dependency_series(dependency, operation)
 
     def __enter__(self) -> None:
         self._started = time.perf_counter()
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
-        _DEPENDENCY_SECONDS.labels(*self._labels).observe(time.perf_counter() - self._started)
+        self._seconds.observe(time.perf_counter() - self._started)
         answered = isinstance(error, Refusal) and error.reason is not Reason.STORAGE_UNAVAILABLE
         if isinstance(error, Exception) and not answered:
-            DEPENDENCY_ERRORS.labels(*self._labels).inc()
+            self._errors.inc()
 
 
 class BoundedLabel:

@@ -44,8 +44,6 @@ class PolicySource:
         for file, error in self.errors.items():
             if known.get(file) != error:
                 _log.error("policy_file_rejected", file=file, error=error, version=self.current.version)
-        if self.current.version != version:
-            _log.info("policy_reloaded", version=self.current.version, previous=version)
         return self.current.version != version
 
     def _read(self) -> _Snapshot:
