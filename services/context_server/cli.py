@@ -9,7 +9,8 @@ os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 import typer
 
 from agent_context import ContextError
-from context_server.commands import policy, process, servers
+from context_server.commands import demo, inspection, policy, process, replay, servers
+from context_server.connection import connected
 from context_server.flags import SetupError, with_flags
 from context_server.settings import AssemblySettings, ProcessorSettings, ServeSettings, StorageSettings
 
@@ -25,6 +26,11 @@ app.command("assembly", rich_help_panel="Servers")(with_flags(AssemblySettings, 
 app.command("processor", rich_help_panel="Servers")(with_flags(ProcessorSettings, servers.processor))
 app.command("set-up-bucket", rich_help_panel="Servers")(with_flags(StorageSettings, servers.set_up_bucket))
 app.command("health", rich_help_panel="Servers")(servers.health)
+app.command("demo", rich_help_panel="Sessions")(connected(demo.demo))
+app.command("sessions", rich_help_panel="Sessions")(connected(inspection.sessions))
+app.command("inspect", rich_help_panel="Sessions")(connected(inspection.inspect))
+app.command("export", rich_help_panel="Sessions")(connected(inspection.export))
+app.command("replay", rich_help_panel="Policy")(replay.replay)
 app.command("process", rich_help_panel="Policy")(process.process)
 app.add_typer(policy.app, name="policy", rich_help_panel="Policy")
 
@@ -33,4 +39,7 @@ def main() -> None:
     try:
         app()
     except (SetupError, ContextError) as error:
-        sys.exit(f"error: {error}")
+        from context_server.reports.terminal import inert
+
+        # An error may quote stored text, or a file's.
+        sys.exit(inert(f"error: {error}"))

@@ -1,0 +1,1 @@
+"""Runs recorded conversations through a private server, and measures the outcome."""

@@ -1,0 +1,46 @@
+"""Output in which stored text stays text: never a terminal's escape sequence, and never rich's markup."""
+
+import re
+import sys
+from typing import Any
+
+import msgspec
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+# Control characters, and those that reorder or break a line.
+_ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_ACTIVE_IN_A_LINE = re.compile(f"[\t\n]|{_ACTIVE.pattern}")
+_PIPE_WIDTH = 160
+
+
+def inert(text: str) -> str:
+    """Spells out what a terminal would act on. The spelling is JSON's, so JSON text keeps its meaning."""
+    return _ACTIVE.sub(_spelled, text)
+
+
+def one_line(text: str) -> str:
+    return _ACTIVE_IN_A_LINE.sub(_spelled, text)
+
+
+def console(stderr: bool = False) -> Console:
+    width = None if (sys.stderr if stderr else sys.stdout).isatty() else _PIPE_WIDTH
+    return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+
+
+def table(*headings: str) -> Table:
+    """A heading that starts with ">" is of numbers."""
+    columns = (
+        Column(heading.removeprefix(">"), justify="right" if heading.startswith(">") else "left", overflow="fold")
+        for heading in headings
+    )
+    return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+
+
+def json_line(value: Any) -> bytes:
+    return inert(msgspec.json.encode(value).decode()).encode() + b"\n"
+
+
+def _spelled(found: re.Match[str]) -> str:
+    return f"\\u{ord(found[0]):04x}"
