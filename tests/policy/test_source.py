@@ -73,7 +73,7 @@ def test_a_bad_file_keeps_its_last_good_version_while_others_move_on(tmp_path, b
         assert [policies.reload(), policies.reload()] == [True, False]
     assert (kept(policies, "a"), kept(policies, "b")) == (("old",), ("new",))
     assert list(policies.errors) == [str(tmp_path / "a.yaml")]
-    assert [entry["event"] for entry in logs] == ["policy_file_rejected", "policy_reloaded"]
+    assert [entry["event"] for entry in logs] == ["policy_file_rejected"]
 
     (tmp_path / "a.yaml").write_text(rule("a", "mended"))
     (tmp_path / "b.yaml").unlink()

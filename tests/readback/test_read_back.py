@@ -174,6 +174,8 @@ def test_a_bad_ask_is_refused_with_its_cause(content, ask, cause):
 
 def test_binary_and_empty_results_are_described():
     assert read(b"\x89PNG\r\n\x1a\n\0\0", grep="PNG").text.startswith("[binary data, 10 bytes")
+    assert read(bytes(range(256)) * 9).text.startswith("[binary data")
+    assert read("a log\0 with a stray byte").text == "a log\0 with a stray byte"
     assert read(b"").text == "[the result is empty]"
 
 

@@ -63,6 +63,7 @@ FAILURES = {
     "null": fake.completion(None),
     "tool call": fake.TOOL_CALL,
     "tool call as text": '<tool_call>{"name": "search"}</tool_call>',
+    "echo": lambda request: request["messages"][-1]["content"][:200].rpartition("\n")[0],
     "not json": fake.Reply(200, b"<html>gateway</html>"),
     "error with 200": fake.Reply(200, {"error": {"message": fake.ERROR_TEXT}}),
     "cut short": fake.completion("It is fine.\nThe parcel has", "length"),

@@ -73,6 +73,8 @@ def _text(choice: dict[str, Any], call: Call) -> str:
         raise Unusable("the model called a tool")
     if message.get("refusal") or ending in ("content_filter", "error"):
         raise Unusable("the model refused")
+    if "<material>" in text or "<task>" in text:
+        raise Unusable("the model repeated its prompt")
     if ending == "length":
         # The last line may stop in the middle of an id or before a "not".
         text = text.rpartition("\n")[0].strip() if call.cut_short_is_usable else ""

@@ -14,8 +14,8 @@ from tool_processor.summarizer.sizes import clip, clip_longest, size, split
 MOST_CHUNKS = 12
 _LEAST_ANSWER_TOKENS = 24
 _LEAST_NOTE_TOKENS = 48
-_TEMPLATE_TOKENS = 64
-"""The chat template, and the tags around the material."""
+_TEMPLATE_TOKENS = 80
+"""The chat template, and the words around the material."""
 _MOST_ERROR_KINDS = 50
 _TERM = re.compile(r"(?=([\u3400-\u9fff]{2}))|([a-z0-9]{3,})")
 
@@ -128,4 +128,6 @@ def _prompt(instructions: str, tokens: int) -> str:
 
 
 def _tagged(**parts: str) -> str:
-    return "\n".join(f"<{name}>\n{text}\n</{name}>" for name, text in parts.items() if text)
+    """Ends with the request, since a small model that is left with the material only copies it out."""
+    sections = (f"<{name}>\n{text}\n</{name}>" for name, text in parts.items() if text)
+    return "\n".join([*sections, "Now write the summary of the material above, in a few short lines."])

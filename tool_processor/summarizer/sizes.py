@@ -16,7 +16,8 @@ def size(text: str) -> int:
     """Tokens, erring high: small vocabularies spend one on each digit, and up to one on each byte of Chinese."""
     data = text.encode()
     digits, wide = len(data) - len(data.translate(None, _DIGITS)), len(data.translate(None, _ASCII))
-    return int(1.4 * count_tokens(text) + 0.6 * digits + 0.7 * wide) + 1
+    blanks = data.count(b"  ") + data.count(b"\n\n")
+    return int(1.4 * count_tokens(text) + 0.6 * digits + 0.7 * wide + 0.15 * blanks) + 1
 
 
 def clip(text: str, limit: int) -> str:

@@ -1,10 +1,14 @@
 """A stored result as lines, read a block at a time."""
 
+import re
 from dataclasses import dataclass
 from typing import BinaryIO
 
 BLOCK_BYTES = 1 << 20
-_SNIFF_BYTES = 8192
+_SNIFF_BYTES = 4096
+# These can look like text: PDF, PNG, ZIP, and UTF-16 in either order.
+_BINARY_STARTS = (b"%PDF-", b"\x89PNG", b"PK\x03\x04", b"\xff\xfe", b"\xfe\xff")
+_NOT_TEXT = re.compile(r"[\x00-\x06\x0e-\x1a\x1c-\x1f\ufffd]")
 _FIRST_STEP_BYTES = 512
 
 
@@ -30,8 +34,10 @@ class Stored:
         return self.source.read(max(0, min(end, self.size) - start))
 
     def is_binary(self) -> bool:
+        """A log with a few bad bytes is still text."""
         head = self.read(0, _SNIFF_BYTES)
-        return b"\0" in head or head.startswith(b"%PDF-")
+        text = decode(head)
+        return head.startswith(_BINARY_STARTS) or len(_NOT_TEXT.findall(text)) > max(8, 0.3 * len(text))
 
     def boundary(self, offset: int) -> int:
         """`offset`, kept within the result and off the middle of a character."""
