@@ -42,6 +42,7 @@ def compact(draft: Draft, terms: Terms) -> None:
         meter.message,
         meter.text,
         old.frame.readable,
+        prefix_intact=not old.thinking_void,
     )
     most = terms.most(old)
     if most <= 0:

@@ -107,7 +107,7 @@ class Server:
             start_new_session=True,
         )
         try:
-            wait_until(self._started, f"{type(self).__name__} to start")
+            wait_until(self._started, f"{type(self).__name__} to start", seconds=90)
         except BaseException:
             self.kill()
             raise
