@@ -143,8 +143,7 @@ class Sessions:
         row = await asyncio.to_thread(row_after, after, record) if heavy else row_after(after, record)
         with timed("log", "append"):
             tail = await self._store.append(owner, after, row, check, snapshot=snapshot, expires=self._expiry(view))
-        # The store's own retry finds the row there if the first try committed and its answer was lost.
-        if tail is not None and [found.head for found in tail.rows[:1]] != [row.head]:
+        if tail is not None and not _holds_own(tail, row, check):
             return tail
         view.head = row.head
         self._remember(owner, view)
@@ -190,6 +189,15 @@ class Sessions:
 def overtakes(view: View | None, known: Head | None) -> bool:
     """Whether someone has added messages that the holder of `known` has not seen."""
     return bool(view and known and view.state.last_message_sequence > known.sequence)
+
+
+def _holds_own(tail: Tail, row: Row, check: Check) -> bool:
+    """The store's own retry finds the row there if the first try committed and its answer was lost.
+
+    Two callers who say the same thing in the same second make equal rows, and only the request key tells them apart.
+    """
+    keyed_alike = not check.request_key or tail.written_as == row.head.sequence
+    return keyed_alike and [found.head for found in tail.rows[:1]] == [row.head]
 
 
 def _is_behind(view: View, known: Head | None) -> bool:

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from agent_context import Client
 from tests.support.dialects import ANTHROPIC, CHAT, extends, prose
 from tests.support.refusals import refused
 
@@ -208,6 +209,17 @@ def test_an_overtaken_loop_is_told_and_both_messages_are_stored(open_session, sa
     assert slow.append(say.reply("About the first")).overtaken
     shown = say.shown(slow.assemble(say.user("Third thing")))
     assert shown.index("First thing") < shown.index("Second thing") < shown.index("About the first")
+
+
+def test_the_same_words_from_two_callers_at_once_are_both_stored(stack, session_id):
+    with Client(stack.replicas[0].address) as one, Client(stack.replicas[1].address) as other:
+        one.session(session_id, model="gpt-4o").append(CHAT.user("Hi"))
+        for _ in range(5):
+            for client in (one, other):
+                client.session(session_id).info()  # brings the replica's cache up to date
+            for client in (one, other):
+                client.session(session_id).append(CHAT.user("ok"))
+        assert len(one.session(session_id).assemble([]).request["messages"]) == 11
 
 
 def test_concurrent_writers_lose_nothing(client, session_id):
