@@ -8,10 +8,10 @@ from context_common.gate import SMALLEST_RESULT_BUDGET
 from context_common.policy.rules import Ruling
 
 
-def batch_cap(state: State, terms: Terms, ruling: Ruling) -> int:
-    """What the results of one batch of calls may take together, in the vocabulary that processors count in."""
+def batch_cap(state: State, terms: Terms, ruling: Ruling, sample: str) -> int:
+    """What one batch's results, of text like `sample`, may take together, in the vocabulary that processors use."""
     share = terms.profile.result_share if ruling.has_rule else terms.profile.unruled_result_share
-    return terms.meter.in_encoding(int(terms.room(state) * share))
+    return terms.meter.in_encoding(int(terms.room(state) * share), sample)
 
 
 def shares(pool: int, sizes: Sequence[int]) -> list[int]:

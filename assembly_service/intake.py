@@ -14,10 +14,11 @@ from assembly_service.draft import Draft
 from assembly_service.formats.base import Call, Parts, Result
 from assembly_service.incoming import Incoming
 from assembly_service.log.codec import short_digest
-from assembly_service.log.events import Appended, Noted
+from assembly_service.log.events import Appended, Noted, Snapshot
 from assembly_service.lookups import Asked, asked, is_read_back
 from assembly_service.meter import Meter
 from assembly_service.session import Action, CallInfo, ClosedCall, Entry, Origin, Processed, ResultInfo
+from assembly_service.view import copied
 from context_common.errors import Reason, Refusal, limit_exceeded
 from context_common.exact_json import Json, dumps, loads
 from context_common.limits import Limits
@@ -61,6 +62,8 @@ class Intake:
         self._settled = settled
         self._entries: list[Entry] = []
         self._spared = 0
+        self._opening = True
+        """Whether the write has held only system messages so far."""
         self.wanted: list[Wanted] = []
 
     def take(self, messages: Sequence[Incoming]) -> None:
@@ -74,6 +77,7 @@ class Intake:
 
     def finish(self, context: str) -> None:
         """Makes the history ready to send."""
+        self._drop_unfinished_reasoning()
         state = self._draft.state
         if waiting := [call.callers_id or call.id for call in state.open_calls if not is_read_back(call.tool)]:
             cause = f"tool calls {', '.join(waiting)} have no results yet; append them, or a user message to move on"
@@ -94,7 +98,10 @@ class Intake:
             self._record(incoming.digest)
             return
         parts = self._format.read(message)
-        if parts.role == "system" and self._take_system(incoming, message, parts):
+        if parts.role != "assistant":
+            self._drop_unfinished_reasoning()
+        self._opening &= parts.role == "system"
+        if self._opening and self._take_system(incoming, message, parts):
             return
         if parts.role == "tool":
             self._take_results(index, incoming, message, parts)
@@ -114,8 +121,17 @@ class Intake:
         self._queue(self._entry(message, parts, "caller", incoming, calls=calls))
         self._record(incoming.digest, closed, deferred=None if closed is None else ())
 
+    def _drop_unfinished_reasoning(self) -> None:
+        """A reply that was cut off may end with a reasoning item, which the provider refuses without its successor."""
+        entries = self._draft.state.entries
+        while self._format.reply_spans_messages and entries and entries[-1].thinking:
+            state = copied(self._draft.state)
+            entries = state.entries = entries[:-1]
+            self._draft.add(Snapshot(state))
+            self._draft.note("unfinished_reasoning_dropped")
+
     def _take_system(self, incoming: Incoming, message: Json, parts: Parts) -> bool:
-        """Takes a leading system message, or a repeat of the system prompt. Any other is part of the history."""
+        """Takes the session's system prompt, or a repeat of it at the head of a later write. Any other is history."""
         settings = self._draft.state.settings
         repeated = dumps(message) in settings.lead or parts.text == loads(settings.system)
         if self._draft.state.entries and not repeated:
@@ -176,7 +192,7 @@ class Intake:
             else:
                 settled = Settled(OUTCOME_UNKNOWN)
                 self._draft.note("call_closed", f"{call.tool} ({call.id}): outcome unknown")
-            message = self._format.result_message(Result(call.id, settled.text, settled.is_error))
+            message = self._format.result_message(Result(call.id, settled.text, settled.is_error, call.kind))
             info = ResultInfo(call.id, call.tool, 0, is_error=settled.is_error)
             self._queue(self._entry(message, Parts("tool"), "note", results=(info,)))
             closed += (ClosedCall(call, answered),)
@@ -211,7 +227,7 @@ class Intake:
             if (fresh := self._format.usable_call_id(call.id, True, serial)) != usable:
                 earlier = [*infos, *(known for entry in state.entries for known in entry.calls)]
                 usable = fresh if any(known.id == usable for known in earlier) else usable
-            infos.append(CallInfo(usable, call.tool, "" if usable == call.id else call.id))
+            infos.append(CallInfo(usable, call.tool, "" if usable == call.id else call.id, call.kind))
         return tuple(infos)
 
     def _entry(

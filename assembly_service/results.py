@@ -30,7 +30,7 @@ from context_common.policy import PolicySource
 from context_common.policy.rules import Density, Ruling
 from context_common.readback import Ask
 from context_common.result_metrics import observe_result
-from context_common.spool import Spool
+from context_common.spool import Spool, opened
 from context_common.telemetry import tool_label
 from context_common.tokens import count_tokens
 
@@ -38,6 +38,7 @@ _AT_ONCE = 8
 _READ_BACK_TOKENS = 4_000
 _TOO_SMALL_TO_GAIN = 40
 _COUNTED_CHARS = 1 << 20
+_SAMPLE_BYTES = 16 << 10
 _POLL_SECONDS = 0.1
 # The model can mend these by asking differently, so they become the call's result. Others fail the turn.
 _MODELS_MISTAKES = {
@@ -78,7 +79,9 @@ class Results:
     ) -> ProcessToolResultResponse:
         """For a result that comes ahead of its message. What the header leaves out is filled in from the session."""
         ruling = self._ruling(scope, asked)
-        header = self._header(scope, asked, ruling, self._cap(scope, asked), given.is_error)
+        with opened(original.content) as source:
+            cap = self._cap(scope, asked, source.read(_SAMPLE_BYTES).decode(errors="ignore"))
+        header = self._header(scope, asked, ruling, cap, given.is_error)
         for field in ("query", "arguments_json", "max_tokens"):
             if given.HasField(field):
                 setattr(header, field, getattr(given, field))
@@ -102,7 +105,8 @@ class Results:
         work: list[Awaitable[None]] = []
         for batch in batches.values():
             sizes = [_size(scope, item) for item in batch]
-            budgets = shares(sum(self._cap(scope, item.asked) for item in batch), sizes)
+            pool = sum(self._cap(scope, item.asked, item.result.text if item.result else "") for item in batch)
+            budgets = shares(pool, sizes)
             work += map(settle_one, batch, sizes, budgets)
         for outcome in await asyncio.gather(*work, return_exceptions=True):
             if outcome:
@@ -208,8 +212,8 @@ class Results:
     def _ruling(self, scope: Scope, asked: Asked) -> Ruling:
         return self._policy.current.ruling(scope.owner.tenant, scope.owner.session_id, asked.call.tool)
 
-    def _cap(self, scope: Scope, asked: Asked) -> int:
-        return batch_cap(scope.view.state, scope.terms, self._ruling(scope, asked)) // asked.batch_size
+    def _cap(self, scope: Scope, asked: Asked, sample: str) -> int:
+        return batch_cap(scope.view.state, scope.terms, self._ruling(scope, asked), sample) // asked.batch_size
 
     def _header(self, scope: Scope, asked: Asked, ruling: Ruling, budget: int, is_error: bool) -> ResultHeader:
         return ResultHeader(

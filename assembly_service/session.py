@@ -21,6 +21,8 @@ class CallInfo(Stored, frozen=True):
     tool: str
     callers_id: str = ""
     """The id that the caller used, where the provider would have refused that one."""
+    kind: str = ""
+    """As `Call.kind`."""
 
 
 class ResultInfo(Stored, frozen=True):

@@ -3,7 +3,7 @@
 import re
 
 from tests.support import validators
-from tests.support.dialects import CHAT, extends, prose
+from tests.support.dialects import CHAT, RESPONSES, extends, prose
 from tests.support.refusals import refused
 
 POINTER = re.compile(r"ref_\d+_\d+")
@@ -87,3 +87,20 @@ def test_a_compacted_request_suits_a_server_with_strict_alternation(client, sess
         breaks += turn.prefix_break == "compaction"
         new = CHAT.reply(prose(8))
     assert breaks >= 2
+
+
+def test_a_reply_cut_off_after_its_reasoning_leaves_no_reasoning_behind(client, session_id):
+    session = client.session(session_id, **RESPONSES.settings())
+    first = session.assemble(RESPONSES.user("Hi"))
+    session.append(RESPONSES.reply("unsaid", thinking=True)[:1])
+    assert session.assemble([]).request == first.request
+    turn = session.assemble(RESPONSES.reply("unsaid", thinking=True)[:1] + RESPONSES.user("Hello?"))
+    assert RESPONSES.checked(turn) == RESPONSES.user("Hi") + RESPONSES.user("Hello?")
+    assert not turn.prefix_break
+
+
+def test_an_abandoned_custom_call_is_closed_by_an_output_of_its_own_kind(client, session_id):
+    call = {"type": "custom_tool_call", "call_id": "a", "name": "sql", "input": "select 1"}
+    session = client.session(session_id, **RESPONSES.settings())
+    turn = session.assemble([*RESPONSES.user("Hi"), call, *RESPONSES.user("Hello?")])
+    assert RESPONSES.checked(turn)[2]["type"] == "custom_tool_call_output"

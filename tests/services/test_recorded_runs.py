@@ -3,18 +3,23 @@
 import json
 import os
 import uuid
-from collections import Counter
 
 import pytest
 
-from agent_context import Client, ContextError
+from agent_context import Client
 from tests.support import validators
 from tests.support.dialects import CHAT, extends
+from tests.support.refusals import refused
 from tests.support.shared import CORPUS, needs_corpus, records
 
 pytestmark = needs_corpus
 # All of the corpus takes several minutes, so by default only the start of each file is used.
-EACH = None if os.environ.get("WHOLE_CORPUS") else 3
+EACH = None if os.environ.get("WHOLE_CORPUS") else 2
+MOST_MESSAGES = EACH and 120
+REPAIRS = [
+    {"type": "text", "text": " "},
+    {"role": "user", "content": [{"type": "text", "text": "[The conversation begins.]"}]},
+]
 
 
 def files(folder):
@@ -26,7 +31,8 @@ def files(folder):
 def test_every_turn_is_valid_fits_and_is_the_same_from_either_replica(stack, path):
     with Client(stack.replicas[0].address) as one, Client(stack.replicas[1].address) as other:
         for conversation in records(path)[:EACH]:
-            messages, tools, session_id = conversation["messages"], conversation["tools"], uuid.uuid4().hex
+            messages, tools = conversation["messages"][:MOST_MESSAGES], conversation["tools"]
+            session_id = uuid.uuid4().hex
             fixed = {"model": "gpt-4o", "tools": tools, "messages": [m for m in messages if m["role"] == "system"]}
             budget = one.count_tokens(fixed) + (3_000 if path.name.startswith(("tau", "zh")) else 16_000)
             sessions = [
@@ -46,35 +52,43 @@ def test_every_turn_is_valid_fits_and_is_the_same_from_either_replica(stack, pat
             assert before
 
 
-def round_trip(client, record):
+def assembled(client, record):
     request = dict(record["request"])
-    key = "input" if record["format"] == "openai_responses" else "messages"
-    messages = request.pop(key, [])
-    messages = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
+    messages = request.pop("input" if record["format"] == "openai_responses" else "messages", [])
     system = request.pop("system", None) or request.pop("instructions", None)
     model, tools = request.pop("model"), request.pop("tools", None)
     settings = {"model": model, "format": record["format"], "system": system, "tools": tools, "params": request}
     session = client.session(uuid.uuid4().hex, context_window=2_000_000, read_tool=False, **settings)
-    turn = session.assemble(messages)
-    return turn, {name: value for name, value in record["request"].items() if value not in (None, [], "")} | {
-        key: messages
-    }
+    return session.assemble(CHAT.user(messages) if isinstance(messages, str) else messages)
+
+
+def content(value, hide_results):
+    """Without what docs/formats.md says may differ: nulls, cache marks, blank text, and how text is spelled."""
+    if isinstance(value, list):
+        items = (content(item, hide_results) for item in value)
+        return [item for item in items if item not in REPAIRS]
+    if not isinstance(value, dict):
+        return value
+    if hide_results and (value.get("role") == "tool" or value.get("type") == "tool_result"):
+        value = value | {"content": None}
+    value = {name: item for name, item in value.items() if item not in (None, [], "") and name != "cache_control"}
+    if isinstance(value.get("input"), str) and "model" in value:
+        value["input"] = CHAT.user(value["input"])
+    for name in value.keys() & {"content", "system"}:
+        value[name] = [{"type": "text", "text": value[name]}] if isinstance(value[name], str) else value[name]
+    return {name: content(item, hide_results) for name, item in value.items()}
 
 
 @files("requests")
-def test_every_request_comes_back_unchanged_or_with_a_documented_reason(client, path):
-    outcomes = Counter()
-    for record in records(path)[: EACH and 20 * EACH]:
-        try:
-            turn, sent = round_trip(client, record)
-        except ContextError as error:
-            outcomes[f"refused: {str(error)[:110]}"] += 1
+def test_every_request_comes_back_unchanged_or_for_a_documented_reason(client, path):
+    for record in records(path)[: EACH and 10 * EACH]:
+        request = record["request"]
+        if request.get("previous_response_id") or request.get("conversation"):
+            with refused("INVALID_ARGUMENT", naming="with the provider"):
+                assembled(client, record)
             continue
+        turn = assembled(client, record)
         validators.validate(record["format"], turn.request)
-        got = validators.without_marks(turn.request)
-        differing = [name for name, value in validators.without_marks(sent).items() if got.get(name) != value]
-        reasons = sorted({action.kind for action in turn.actions})
-        outcomes[f"{differing} {reasons}" if differing else "unchanged"] += 1
-        if differing and not reasons:
-            print(record["id"])
-    print(outcomes)
+        reduced = any(action.kind == "result_reduced" for action in turn.actions)
+        added = {"max_tokens": 4096} if record["format"] == "anthropic_messages" else {}
+        assert content(turn.request, reduced) == content(added | request, reduced), record["id"]

@@ -151,4 +151,3 @@ def test_100_mb_streams_in_bounded_memory_and_reads_back_identical(tmp_path, red
     assert "FATAL disk 7 is full" in result.text
     assert "FATAL disk 7 is full" in found
     assert max(peak.growth.values()) < 100_000_000, peak.growth
-    print({p.pid: g >> 20 for p, g in peak.growth.items()})

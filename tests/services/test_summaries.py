@@ -13,7 +13,7 @@ from tests.support.services import Service
 
 WINDOW = 8192
 TASK = "Find out why the northern parcels are late."
-SUMMARY = "Goal: explain the late parcels.\nDone: the depots were searched, as the model recalls."
+SUMMARY = "Goal: explain the late parcels. Done: the depots were searched, as the model recalls."
 FAILURES = {"429": fake.RATE_LIMITED, "hang": fake.HANG, "empty": fake.EMPTY, "tool call": fake.TOOL_CALL}
 
 
@@ -96,7 +96,7 @@ def test_when_the_model_fails_rules_are_used_and_no_error_text_gets_in(client, s
     until_asked(model, turns)
     shown = CHAT.shown(next(compactions(turns)))
     assert TASK in shown
-    assert "lookup" in shown.partition("thought-")[0]  # the digest of the rounds that went
+    assert "lookup" in shown.partition("[End of summary]")[0].partition("[Summary of")[2]
 
     result = session.process_tool_result(prose(200), tool="read_report", call_id="r1")
     assert result.degraded

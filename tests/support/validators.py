@@ -137,7 +137,9 @@ def _responses(request):
             waiting[call_id] = _ANSWERED_BY[kind]
         elif kind in _ANSWERED_BY.values() and item.get("execution") != "server":
             call_id = item.get("call_id") or item.get("id")
-            _need(waiting.pop(call_id, None) == kind, f"{where}: orphan {kind} {call_id}")
+            # A recorded request shows that the provider also takes a function's output for a tool search.
+            pair = (waiting.pop(call_id, None), kind)
+            _need(pair in ((kind, kind), ("tool_search_output", "function_call_output")), f"{where}: orphan {call_id}")
             _need(kind != "function_call_output" or isinstance(item.get("output"), str | list), f"{where}: no output")
     _need(not waiting, f"calls {list(waiting)} are unanswered")
 
