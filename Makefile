@@ -9,7 +9,7 @@ export PATH := $(PATH):$(CURDIR)/.tools/bin
 
 # Long commands start with exec, so that a signal to make reaches them and not a shell in between.
 
-.PHONY: help run test lint format bench stubs baseline constraints set-up tools
+.PHONY: help run test lint format bench stubs reference baseline constraints set-up tools
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -35,6 +35,10 @@ bench: set-up ## Run the benchmarks
 
 stubs: .venv/.dev ## Regenerate the Python stubs after a change in proto/
 	$(BIN)/python scripts/generate_stubs.py
+
+reference: .venv/.run ## Regenerate the reference pages after a change to a setting, an RPC or the policy
+	$(BIN)/python scripts/generate_reference.py > docs/reference.md
+	$(BIN)/agent-context policy schema > docs/policy.schema.json
 
 baseline: tools ## At a release, record the contract that later versions must not break
 	env buf build proto --exclude-source-info --output proto/baseline.binpb

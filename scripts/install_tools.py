@@ -18,6 +18,7 @@ CONDA_PACKAGES = {
     "minio": "minio-server",
     "buf": "buf",
     "grpcurl": "grpcurl",
+    "jq": "jq",
     "kustomize": "kustomize",
     "docker-compose": "docker-compose",
 }
