@@ -13,7 +13,8 @@ from assembly_service.window.memory import Fact, Kind, Step
 HEAD = -1
 _STORY_SHARE = 0.3
 """Of the tokens. Left to compete for them, ids would crowd out what was asked and done."""
-_STORY_HALF_LIFE = 30
+_STORY_HALF_LIFE, _REQUEST_HALF_LIFE = 30, 60
+_OPENING_REQUESTS = 2
 _TELLING: dict[Kind, float] = {"user": 12, "system": 12, "answer": 4, "note": 4, "assistant": 2, "call": 3}
 _FAILURE, _LOOKUP = 2.0, 0.4
 _ONLY_LOOKS = re.compile(
@@ -28,6 +29,8 @@ class Choice:
     """`HEAD` for the step's own line alone."""
     tokens: float
     """Estimated, with the step's own line if this is the first choice to need it."""
+    new_value: bool = False
+    """It shows an id, path or figure that no earlier choice does."""
 
 
 def ranked(steps: Sequence[Step], around: Surroundings) -> Iterator[Choice]:
@@ -41,14 +44,14 @@ def ranked(steps: Sequence[Step], around: Surroundings) -> Iterator[Choice]:
         best = None if story and told <= spent * _STORY_SHARE else evidence.take()
         if best is None and not story:
             return
-        at, fact, tokens = best or (story.pop(), HEAD, 0.0)
+        at, fact, tokens, new_value = best or (story.pop(), HEAD, 0.0, False)
         if at not in shown:
             shown.add(at)
             evidence.note_head(at)
             tokens += _head_tokens(steps[at])
         spent += tokens
         told += 0 if best else tokens
-        yield Choice(at, fact, tokens)
+        yield Choice(at, fact, tokens, new_value)
 
 
 def _head_tokens(step: Step) -> float:
@@ -59,13 +62,17 @@ def _story(steps: Sequence[Step], around: Surroundings) -> list[int]:
     """The steps that nothing else tells of, the most telling last. A repeat is told by its latest instance."""
     untold = (at for at, step in enumerate(steps) if step.id not in around.present and step.id > around.told_through)
     latest = {(steps[at].head, steps[at].outcome): at for at in untold}
-    return sorted(latest.values(), key=lambda at: _telling(steps[at]) * freshness(len(steps) - at, _STORY_HALF_LIFE))
+    # The first request is often a greeting or a command, and the task comes in the next.
+    opening = [at for at, step in enumerate(steps) if step.kind == "user"][:_OPENING_REQUESTS]
+    return sorted(latest.values(), key=lambda at: _telling(steps[at], 0 if at in opening else len(steps) - at))
 
 
-def _telling(step: Step) -> float:
+def _telling(step: Step, age: int) -> float:
+    half_life = _REQUEST_HALF_LIFE if step.kind in ("user", "system") else _STORY_HALF_LIFE
+    worth = _TELLING[step.kind] * freshness(age, half_life)
     if step.failed:
-        return _TELLING[step.kind] * _FAILURE
-    return _TELLING[step.kind] * (_LOOKUP if step.kind == "call" and _ONLY_LOOKS.match(step.head) else 1)
+        return worth * _FAILURE
+    return worth * (_LOOKUP if step.kind == "call" and _ONLY_LOOKS.match(step.head) else 1)
 
 
 def narrowed(steps: Sequence[Step], choices: Iterable[Choice]) -> list[Step]:

@@ -1,6 +1,7 @@
 """Ranks the facts of removed history by what each would add, for its size, to what the model can already see."""
 
 import heapq
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,19 +14,24 @@ _VALUE_HALF_LIFE = 40
 _LINE_HALF_LIFE = 15
 # What a fact is worth apart from its values, where an id is worth 1.
 _FIELD = 0.25
-_OUTPUT_LINE = 1.8
+_OUTPUT_LINE = 1.0
 _USERS_LINE = 2.0
 _SHORTEST_OUTPUT_LINE = 40
 _USED = 1.5
 """How much more it counts when the user or the model has used a value than when a tool has only returned it."""
 _IN_USE = 0.5
 """What a line gains for each value in it that is in use now."""
+_OPEN_FILE = 0.5
+"""How far a line counts as seen again when a later call names the file that it came from."""
 _HEARSAY = 2.0
 """The model's own words are charged more, so that a value is quoted from the result that it came in."""
-_BARE_TOKENS = 10
+_BARE_TOKENS = 20
 """The charge on a value that is alone on its line, with nothing to say what it is."""
+_WORTH_STRETCHING = 0.04
+"""What a fact's new values must be worth, for each of its tokens, to justify a longer summary."""
 _CROWD = 20
 """Above about this many values or facts in one result, each is less likely to be the one that matters."""
+_FILE_NAME = re.compile(r"[a-z]\.[a-z]{1,5}$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +72,13 @@ def _value_weight(value: str) -> float:
     return 0.7 if value[0].isdigit() and not value.isdigit() else 1.0
 
 
+def _openness(steps: Sequence[Step], finder: ValueFinder, in_use: dict[str, float]) -> list[float]:
+    """For each step, how lately any file that its call names was last named."""
+    files = [list(filter(_FILE_NAME.search, finder.within(step.head))) if step.kind == "call" else [] for step in steps]
+    named = {name: freshness(len(steps) - at, _VALUE_HALF_LIFE) for at, own in enumerate(files) for name in own}
+    return [max((in_use.get(name, named[name]) for name in own), default=0.0) for own in files]
+
+
 class Evidence:
     """A greedy cover: a value counts once, for the first fact that shows it."""
 
@@ -75,6 +88,7 @@ class Evidence:
         self._shown_facts = set(map(str.strip, around.visible.splitlines()))
         self._in_use = dict.fromkeys(finder.within(around.spoken), 1.0)
         self._heads = finder.within_each([f"{step.head} {step.outcome}" for step in steps])
+        self._openness = _openness(steps, finder, self._in_use)
         self._recurrence: dict[str, float] = defaultdict(float)
         within = [finder.within_each([fact.text for fact in step.facts]) for step in steps]
         sightings: dict[str, float] = defaultdict(float)
@@ -91,7 +105,9 @@ class Evidence:
 
     def _observe(self, step: Step, age: int, every: set[str], used: set[str], sightings: dict[str, float]) -> None:
         lasting, passing = freshness(age, _VALUE_HALF_LIFE), freshness(age, _LINE_HALF_LIFE)
-        returned = lasting * (1 + len(every) / _CROWD) ** -0.5
+        # The records of a long list are alternatives, of which few will be picked.
+        listed = bool(step.facts and step.facts[0].key)
+        returned = lasting * (1 + len(every) / _CROWD) ** (-1.5 if listed else -0.5)
         for value in every:
             sightings[value] += lasting * _USED if value in used else returned
         for value in used:
@@ -115,7 +131,7 @@ class Evidence:
                 own = 0 if fact.text in step.head else _FIELD * fresh * share
                 tokens += 0 if fact.table else estimate(fact.key) - 2
             elif step.kind == "call":
-                own = share * self._line_worth(fact.text, values)
+                own = self._line_worth(fact.text, values, self._openness[at])
                 tokens += 1 if " " in fact.text or not fact.text.isascii() else _BARE_TOKENS
             elif step.kind in ("assistant", "answer"):
                 tokens *= _HEARSAY
@@ -125,25 +141,25 @@ class Evidence:
             if own or values:
                 yield -self._gain(values, own) / tokens, -at, index, identity, values, own, tokens
 
-    def _line_worth(self, line: str, values: set[str]) -> float:
+    def _line_worth(self, line: str, values: set[str], openness: float) -> float:
         """Agents quote and edit lines exactly, above all those that they keep coming back to."""
         if len(line) < _SHORTEST_OUTPUT_LINE and line.isascii():
             return 0
         in_use = min(2, sum(self._in_use.get(value, 0) for value in values)) if values else 0
-        return _OUTPUT_LINE * float(self._recurrence[line] ** 0.7) * (1 + _IN_USE * in_use)
+        return _OUTPUT_LINE * float((self._recurrence[line] + _OPEN_FILE * openness) ** 0.7) * (1 + _IN_USE * in_use)
 
     def _gain(self, values: set[str], own: float) -> float:
         return own + sum(map(self._worth.__getitem__, values))
 
-    def take(self) -> tuple[int, int, float] | None:
-        """The best fact left: its step, its index there (-1 for the step's own line) and its estimated tokens."""
+    def take(self) -> tuple[int, int, float, bool] | None:
+        """The best fact left: its step, its index there (-1 for the step's line), size and `Choice.new_value`."""
         while self._offers:
             score, minus_at, index, identity, values, own, tokens = heapq.heappop(self._offers)
             unseen, still = values - self._shown_values, 0 if identity in self._shown_facts else own
             if (len(unseen), still) == (len(values), own):
                 self._shown_values |= values
                 self._shown_facts.add(identity)
-                return -minus_at, index, tokens
+                return -minus_at, index, tokens, self._gain(values, 0) > _WORTH_STRETCHING * tokens
             if unseen or still:
                 score *= self._gain(unseen, still) / self._gain(values, own)
                 heapq.heappush(self._offers, (score, minus_at, index, identity, unseen, still, tokens))

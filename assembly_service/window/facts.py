@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from assembly_service.window.layouts import document_in, unfolded, without_notice
 from assembly_service.window.memory import Fact
-from assembly_service.window.values import clip, parsed
+from assembly_service.window.values import clip
 from context_common import exact_json
 from context_common.exact_json import Json
 
@@ -23,6 +24,7 @@ _SENTENCE_END = re.compile(r"(?<=[.!?;])\s+|(?<=[。！？；])")
 _ONLY_MARKUP = re.compile(r"(?:<\w+>\d+</\w+>|</?\w+>|\W)*+")
 _ERROR = re.compile(
     r"\n[ \t]*+((?:E +)?(?:[\w.]{0,80}(?:Error|Exception): |(?:error|fatal|panic)(?:\[\w+\])?: (?!\w+[,;)]?$)"
+    r"|\S{1,200}?[:(]\d[\d:,)]*+ (?:fatal )?error(?: \w+)?: |npm (?:error|ERR!) "
     r"|(?:ERROR|FATAL|FAILED)\b(?! =)|(?:错误|异常|失败|报错)[:：]).*)",
     re.M,
 )
@@ -30,9 +32,12 @@ _VERDICT = re.compile(r"^(?:OK\b.*|.*(?:\b\d+ (?:passed|failed|passing|failing|e
 _EXIT_CODE = re.compile(r"(?:exit|return)(?:ed with)?[ _]?(?:code|status)\W{1,3}?(-?[1-9]\d{0,2})\b", re.I)
 _SAYS_WHAT_OR_HOW = re.compile(r"(?:^|_)(?:name|title|status|state|error)$|名称|姓名|标题|状态|错误", re.I)
 
+_NAMES_AN_ID = re.compile(r"(?i:(?:^|_)(?:id|key|number|sku))$|[a-z]Id$|号$")
+
 
 def facts_in(text: str) -> list[Fact]:
-    document = parsed(text)
+    text = without_notice(text)
+    document = document_in(text)
     facts = _fields(document, "", itertools.count(1), 0) if document else lines_in(text)
     return list(itertools.islice(facts, _MOST_FACTS))
 
@@ -62,6 +67,7 @@ def _wrapped(sentence: str) -> Iterator[str]:
 def _fields(value: Any, table: str, rows: Iterator[int], depth: int) -> Iterator[Fact]:
     if depth > _DEEPEST or value is None:
         return
+    value = unfolded(value)
     if isinstance(value, list):
         for item in value:
             yield from _fields(item, table, rows, depth + 1)
@@ -80,15 +86,17 @@ def _keyed_by_id(value: Json) -> bool:
 
 def _record(record: Json, table: str, rows: Iterator[int], depth: int) -> Iterator[Fact]:
     row = next(rows)
+    identity = next(filter(_NAMES_AN_ID.search, record), next(iter(record), ""))
     nested = []
-    for place, (name, item) in enumerate(record.items()):
-        key = clip(name, _FIELD_CHARS)
+    for name, value in record.items():
+        key, item = clip(name, _FIELD_CHARS), unfolded(value)
         if isinstance(item, dict) and 0 < len(item) <= _SMALL_OBJECT and not any(map(_is_nested, item.values())):
             yield Fact(f"({clip(_inline(item), _FIELD_CHARS)})", key, table, row)
         elif _is_nested(item) or (isinstance(item, str) and len(item) > _FIELD_CHARS):
             nested.append((key, item))
         elif item is not None and item != "":
-            anchor = bool(_SAYS_WHAT_OR_HOW.search(key)) or (bool(table) and (place == 0 or isinstance(item, bool)))
+            in_list = depth > 0 and (name == identity or isinstance(item, bool))
+            anchor = in_list or bool(_SAYS_WHAT_OR_HOW.search(key))
             yield Fact(clip(scalar(item), _FIELD_CHARS), key, table, row, anchor)
     for key, item in nested:
         if isinstance(item, str):

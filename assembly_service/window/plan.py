@@ -24,6 +24,8 @@ STAGES = (
 )
 _SUMMARY_SCALE = 36
 """Times the square root of the room: the longer a history, the smaller the share of it that is still live."""
+_STRETCHED_TOKENS, _STRETCHED_SHARE = 1_300, 0.42
+"""In a small room, how far a summary may pass the watermark in order to keep ids and figures."""
 _LEAST_RECENT = 0.15
 """Of the watermark, the part for recent turns that the summary cannot take."""
 _WHOLE_SHARE = 0.7
@@ -171,7 +173,7 @@ def _finish(draft: Draft, window: Window, goal: Goal) -> Plan:
     memory = _remembering(draft, window)
     if memory.steps or memory.removed:
         earlier = draft.summary_follows_earlier_request()
-        summary = summarize(memory, entries, _allowance(draft, goal), earlier, draft.editor)
+        summary = summarize(memory, entries, *_allowances(draft, goal), earlier, draft.editor)
         entries, memory = draft.entries(summary.entry), summary.memory
         if not summary.informative:
             draft.stages["truncated"] = draft.stages.pop("summarized", 0)
@@ -186,10 +188,13 @@ def _remembering(draft: Draft, window: Window) -> Memory:
     return Memory(merged(memory.steps, fresh), removed, rolling)
 
 
-def _allowance(draft: Draft, goal: Goal) -> int:
+def _allowances(draft: Draft, goal: Goal) -> tuple[int, int]:
+    """What the summary should take, and the most that it may."""
     probe = draft.editor.written("user", ".")
     size = tokens_of(draft.entries(probe)) - probe.tokens
     share, room = _summary_share(goal), _room(goal)
     turns_removed = draft.stages["summarized"] or any(block.first.origin == "summary" for block in draft.blocks)
     wanted = min(max(share if turns_removed else share // 3, _target(draft, goal) - size), 2 * share)
-    return min(wanted, (room if size < room * _CROWDED else goal.budget) - size)
+    stretched = min(_STRETCHED_TOKENS, int(room * _STRETCHED_SHARE), int(room * _COMFORTABLE) - size)
+    free = (room if size < room * _CROWDED else goal.budget) - size
+    return min(wanted, free), min(max(wanted, stretched), free)

@@ -72,7 +72,9 @@ def _speech(entry: Entry, kind: Kind, text: str) -> Step:
 def _call(entry: Entry, index: int, call: Call, result: Result) -> Step:
     arguments = argument_texts(call.arguments)
     each = max(_ARGUMENT_CHARS, _CALL_CHARS // max(len(arguments), 1))
-    shown = ", ".join(f"{name}={clip(text, each)}".removeprefix("=") for name, text in arguments.items())
+    # Beside a path, the start of a file's new text says little. Its lines compete as facts instead.
+    limits = {name: each // 2 if "\n" in text and len(arguments) > 1 else each for name, text in arguments.items()}
+    shown = ", ".join(f"{name}={clip(text, limits[name])}".removeprefix("=") for name, text in arguments.items())
     step = Step(entry.id, index, "call", f"{clip(call.tool, _ARGUMENT_CHARS)}({clip(shown, 2 * _CALL_CHARS)})")
     info = entry.results[index]
     if info.shrunk:
@@ -81,7 +83,7 @@ def _call(entry: Entry, index: int, call: Call, result: Result) -> Step:
     facts = facts_in(result.text)
     if not failed and any(fact.key for fact in facts):
         ending = ""
-    written = (fact for text in arguments.values() if len(text) > each for fact in lines_in(text))
+    written = (fact for name, text in arguments.items() if len(text) > limits[name] for fact in lines_in(text))
     rest = (fact for fact in (*facts, *written) if fact.key or fact.text not in ending)
     return replace(step, outcome=ending, failed=failed, facts=tuple(rest))
 

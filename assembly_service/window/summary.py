@@ -11,7 +11,7 @@ from assembly_service.session import Entry, RollingSummary
 from assembly_service.window.digest import HEAD, Choice, narrowed, ranked
 from assembly_service.window.edits import Editor, message_ref
 from assembly_service.window.evidence import Surroundings
-from assembly_service.window.memory import Memory
+from assembly_service.window.memory import Memory, Step
 from assembly_service.window.steps import argument_texts
 from assembly_service.window.wording import worded
 from context_common.previews import READ_TOOL, head_and_tail
@@ -35,33 +35,44 @@ class Summary:
     """It is more than a notice, or there was nothing more to say."""
 
 
-def summarize(memory: Memory, kept: Sequence[Entry], allowance: int, after_earlier: bool, editor: Editor) -> Summary:
+def summarize(
+    memory: Memory, kept: Sequence[Entry], allowance: int, most: int, after_earlier: bool, editor: Editor
+) -> Summary:
+    """Within `allowance`, or within `most` where values would otherwise be left out."""
     heading = _heading(memory.removed, after_earlier, editor.readable)
     spare = allowance - editor.written("user", f"{heading}\n{_END}").tokens
     told = _models_part(memory.rolling, int(spare * _MODEL_SHARE), editor)
-    spare -= editor.count_text(told)
     around = _surroundings(kept, told, memory.rolling.through_id if told and memory.rolling else 0, editor)
-    limit = min(max(_REMEMBERED * allowance, _LEAST_REMEMBERED), _MOST_REMEMBERED)
+    limit = min(max(_REMEMBERED * most, _LEAST_REMEMBERED), _MOST_REMEMBERED)
     choices = list(_within(ranked(memory.steps, around), limit))
     rolling = memory.rolling and replace(memory.rolling, text=memory.rolling.text[:_ROLLING_CHARS])
     # A shrunk result can no longer say how its call ended, so that is kept for when it is removed.
     shrunk = (Choice(at, HEAD, 0) for at, step in enumerate(memory.steps) if step.id in around.present)
     remembered = replace(memory, steps=tuple(narrowed(memory.steps, [*choices, *shrunk])), rolling=rolling)
 
-    totals = list(itertools.accumulate(choice.tokens for choice in choices))
-    estimate = float(spare)
-    for attempt in itertools.count():
-        count = bisect.bisect(totals, estimate)
-        lines = [heading, *filter(None, [told]), *map(worded, narrowed(memory.steps, choices[:count])), _END]
-        entry = editor.written("user", "\n".join(lines))
-        used = entry.tokens - (allowance - spare)
-        if not count or (entry.tokens <= allowance and (attempt or count == len(choices))):
-            break
-        # The estimates are rough, so they are scaled by how far off they were. Each overshoot drops a choice or more.
-        estimate = totals[count - 1] * spare / max(used, 1) * 0.98
-    if entry.tokens <= allowance and (count or told):
+    opening = [heading, *filter(None, [told])]
+    entry, count = _filled(opening, memory.steps, choices, allowance, editor)
+    if most > allowance and (values := [choice for choice in choices[count:] if choice.new_value]):
+        entry, count = _filled(opening, memory.steps, choices[:count] + values, most, editor)
+    if entry.tokens <= most and (count or told):
         return Summary(entry, remembered, informative=True)
-    return Summary(_notice(memory.removed, allowance, after_earlier, editor), remembered, informative=not choices)
+    return Summary(_notice(memory.removed, most, after_earlier, editor), remembered, informative=not choices)
+
+
+def _filled(
+    opening: list[str], steps: Sequence[Step], choices: list[Choice], allowance: int, editor: Editor
+) -> tuple[Entry, int]:
+    """The summary with as many of the first choices as fit, and their number. With none it may still be too large."""
+    bare = editor.written("user", "\n".join([*opening, _END])).tokens
+    totals = list(itertools.accumulate(choice.tokens for choice in choices))
+    estimate, corrected = float(allowance - bare), False
+    while True:
+        count = bisect.bisect(totals, estimate)
+        entry = editor.written("user", "\n".join([*opening, *map(worded, narrowed(steps, choices[:count])), _END]))
+        if not count or (entry.tokens <= allowance and (corrected or count == len(choices))):
+            return entry, count
+        # The estimates are rough, so they are scaled by how far off they were. Each overshoot drops a choice or more.
+        estimate, corrected = totals[count - 1] * (allowance - bare) / max(entry.tokens - bare, 1) * 0.98, True
 
 
 def _within(choices: Iterator[Choice], tokens: float) -> Iterator[Choice]:
