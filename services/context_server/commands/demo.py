@@ -2,6 +2,7 @@
 
 import secrets
 import shlex
+import socket
 from contextlib import ExitStack
 
 from agent_context import ContextError, Reason
@@ -9,7 +10,7 @@ from context_server.connection import Connection
 
 
 def demo(connection: Connection) -> None:
-    """Run a scripted support agent with one huge tool result, turn by turn. Needs no model."""
+    """Run a scripted support agent with one huge tool result, turn by turn. Needs no model and no server."""
     from context_server.demo_agent import MAX_INPUT_TOKENS, MODEL, SYSTEM, TOOLS, Agent
     from context_server.reports import demo_text, terminal
 
@@ -19,7 +20,7 @@ def demo(connection: Connection) -> None:
         if temporary:
             from context_server.private_server import private_server
 
-            out.print(f"No server answers at {connection.target}, so the demo starts a temporary one.\n")
+            out.print(f"The demo found no server that it can use at {connection.target}, so it starts its own.\n")
         server = stack.enter_context(private_server()) if temporary else connection
         client = stack.enter_context(server.client())
         session = client.session(session_id, model=MODEL, system=SYSTEM, tools=TOOLS, max_input_tokens=MAX_INPUT_TOKENS)
@@ -29,10 +30,15 @@ def demo(connection: Connection) -> None:
 
 
 def _answers(connection: Connection, session_id: str) -> bool:
-    """Any answer will do, a refusal too."""
+    """Other programs use the same port, and a server may want a key that the user has not given."""
+    host, _, port = connection.target.rpartition(":")
     try:
+        socket.create_connection((host, int(port)), timeout=3).close()  # the client would wait for a server to start
         with connection.client(timeout=3) as client:
             client.session(session_id).info()
+    except OSError:
+        return False
     except ContextError as error:
-        return error.reason not in (Reason.UNAVAILABLE, Reason.DEADLINE_EXCEEDED)
+        wrong_key = error.reason is Reason.UNAUTHENTICATED and bool(connection.api_key)
+        return wrong_key or error.reason is Reason.SESSION_NOT_FOUND
     return True

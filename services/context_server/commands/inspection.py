@@ -1,5 +1,6 @@
 """`agent-context sessions`, `inspect` and `export`. All that they show comes through the API."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 SessionId = Annotated[str, typer.Argument(metavar="SESSION", help="The session's id.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 _LARGEST_COUNT = 2**32 - 1
+_NOT_IN_A_NAME = re.compile(r"\W(?<!-)|^-")
 
 
 def sessions(
@@ -48,14 +50,18 @@ def inspect(
     html: Annotated[
         Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write the whole session as one page.")
     ] = None,
+    originals: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", file_okay=False, help="Save the turn's results as the tools returned them."),
+    ] = None,
 ) -> None:
     """Show what the model saw on one turn, why, and each result's original."""
     from context_server.inspector import Inspector
 
-    if call is not None and (turn or html):
-        raise SetupError("--call shows one result, so it takes neither --turn nor --html")
-    if json and html:
-        raise SetupError("give either --json or --html")
+    if call is not None and (turn or html or originals):
+        raise SetupError("--call shows one result, so it takes none of --turn, --html and --originals")
+    if sum(map(bool, (json, html, originals))) > 1:
+        raise SetupError("give only one of --json, --html and --originals")
     with Inspector(connection) as inspector:
         if call is not None:
             _show_call(inspector, session, call, json)
@@ -63,6 +69,8 @@ def inspect(
             from context_server.reports.page import page
 
             _write(html, page(inspector, session, turn).encode())
+        elif originals:
+            _save_originals(inspector, session, turn, originals)
         else:
             _show_turn(inspector, session, turn, json)
 
@@ -122,6 +130,26 @@ def _show_call(inspector: "Inspector", session: str, call: str, json: bool) -> N
         typer.echo(terminal.json_line({"session_id": session, "traces": found}), nl=False)
     else:
         turn_text.show_traces(terminal.console(), traces)
+
+
+def _save_originals(inspector: "Inspector", session: str, number: int | None, folder: Path) -> None:
+    from context_server.reports.terminal import one_line
+
+    turn = inspector.turn(session, number)
+    if not turn.results:
+        raise SetupError(f"the request of turn {turn.report.number} holds no tool result")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise SetupError(f"cannot write {folder}: {error.strerror}") from None
+    for count, shown in enumerate(turn.results, 1):
+        original = inspector.compare(session, shown).original
+        if original and original.problem:
+            typer.echo(f"warning: {one_line(original.problem)}", err=True)
+        else:
+            # A model chooses the tool's name, which must not choose the folder.
+            name = _NOT_IN_A_NAME.sub("_", shown.tool)[:64]
+            _write(folder / f"{name}-{count}.txt", (original or shown).text.encode())
 
 
 def _write(file: Path, content: bytes) -> None:

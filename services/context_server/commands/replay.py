@@ -10,9 +10,9 @@ from context_server.flags import SetupError
 
 
 def replay(
-    file: Annotated[
-        Path,
-        typer.Argument(help='JSON Lines of {"id", "tools", "messages"}, or a JSON document; gzipped or not.'),
+    files: Annotated[
+        list[Path],
+        typer.Argument(metavar="FILE...", help='JSON or JSON Lines of {"id", "tools", "messages"}; gzipped or not.'),
     ],
     policy: Annotated[
         list[Path] | None,
@@ -45,10 +45,10 @@ def replay(
     errors = terminal.console(stderr=True)
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as progress:
-        scripts = [script_for(found, chosen) for found in progress.track(read_recordings(file), description="Reading")]
+        scripts = [script_for(found, chosen) for found in progress.track(read_recordings(files), description="Reading")]
         turns = sum(len(script.steps) for script in scripts)
         if not turns:
-            raise SetupError(f"{file} has no turns: no conversation in it has a message for the model to answer")
+            raise SetupError("there are no turns: no conversation has a message for the model to answer")
         task = progress.add_task("Replaying", total=turns * len(policies))
         outcome = run.replay(scripts, policies, tenant, lambda: progress.advance(task))
     if json:

@@ -1,24 +1,26 @@
-"""Reads a file of recorded conversations. What is wrong with one is reported with its line."""
+"""Reads files of recorded conversations. What is wrong with one is reported with its line."""
 
 import gzip
 import io
 import json
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError, field_validator
 
 from agent_context._json import encode
 from assembly_service.formats.base import FormatName
-from context_common.exact_json import Json
+from context_common.exact_json import Json, dumps
 from context_server.flags import SetupError
 
 _GZIP = b"\x1f\x8b"
 _NOT_BLANK = re.compile(r"\S")
+# An agent moves its mark to the last message of each request.
+_CACHE_MARK = re.compile(r',"cache_control":\{[^{}]*\}')
 _SHAPE = 'expected a conversation such as {"id": ..., "tools": [...], "messages": [...]}'
 
 
@@ -40,6 +42,12 @@ class Recording(BaseModel):
     read_tool: bool | None = None
     pin: list[NonNegativeInt] = []
 
+    @field_validator("messages")
+    @classmethod
+    def _with_plain_roles(cls, messages: list[Json]) -> list[Json]:
+        """Exports spell a role "User" or "USER" too."""
+        return [m | {"role": m["role"].strip().lower()} if isinstance(m.get("role"), str) else m for m in messages]
+
 
 @dataclass(frozen=True, slots=True)
 class Found:
@@ -48,7 +56,27 @@ class Found:
     recording: Recording
 
 
-def read_recordings(file: Path) -> list[Found]:
+def read_recordings(files: Sequence[Path]) -> list[Found]:
+    return _longest([found for file in files for found in _read(file)])
+
+
+def _longest(recorded: Sequence[Found]) -> list[Found]:
+    """A log of requests holds a conversation once for each turn. Only the longest copy is kept, as it has them all.
+
+    Copies have the same id, or none. With ids of their own they are separate conversations, however alike.
+    """
+    starts: set[int] = set()
+    wholes = []
+    for found in recorded:
+        chain = hash((found.recording.id, dumps(found.recording.system)))
+        for message in found.recording.messages:
+            starts.add(chain)
+            chain = hash((chain, _CACHE_MARK.sub("", dumps(message))))
+        wholes.append(chain)
+    return [found for found, whole in zip(recorded, wholes, strict=True) if whole not in starts]
+
+
+def _read(file: Path) -> list[Found]:
     """JSON Lines, or JSON documents; each value a conversation or a list of them. Or one conversation's messages."""
     values = list(_values(file))
     if values and all(_is_message(value) for _, value in values):
@@ -93,9 +121,9 @@ def _refuse_constant(name: str) -> NoReturn:
 
 def _recordings(place: str, value: Any) -> Iterator[Found]:
     if isinstance(value, dict) and not _is_conversation(value):
-        # A wrapper, such as {"conversations": [...]}.
-        lists = [each for each in value.values() if isinstance(each, list) and any(map(_is_conversation, each))]
-        value = lists[0] if len(lists) == 1 else value
+        # A wrapper, such as {"conversations": [...]} or {"request": {...}, "response": {...}}.
+        inner = [each for each in value.values() if _holds_conversations(each)]
+        value = inner[0] if len(inner) == 1 else value
     if not isinstance(value, list):
         yield _recording(place, value)
     elif value and _is_message(value[0]):
@@ -111,6 +139,8 @@ def _recording(place: str, value: Any) -> Found:
     given = {key.strip().lower(): item for key, item in value.items() if item is not None}
     if "input" in given and "messages" not in given:
         given.setdefault("format", "openai_responses")
+        if isinstance(given["input"], str):
+            given["input"] = [{"role": "user", "content": given["input"]}]
     try:
         return Found(place, Recording.model_validate(given))
     except ValidationError as error:
@@ -122,6 +152,10 @@ def _recording(place: str, value: Any) -> Found:
 
 def _is_conversation(value: Any) -> bool:
     return isinstance(value, dict) and any(key.strip().lower() in ("messages", "input") for key in value)
+
+
+def _holds_conversations(value: Any) -> bool:
+    return any(map(_is_conversation, value if isinstance(value, list) else [value]))
 
 
 def _is_message(value: Any) -> bool:

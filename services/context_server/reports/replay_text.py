@@ -10,13 +10,14 @@ from context_common.exact_json import Json
 from context_server.replay.run import Outcome
 from context_server.replay.tally import SMALLEST_CACHED_PREFIX, Tally
 from context_server.reports.terminal import one_line, table
-from context_server.reports.wording import counted, share
+from context_server.reports.wording import change, counted, share
 
 _MOST_TOOLS = _MOST_LOSSES = 5
 METHOD = {
     "Turns": "One request before each recorded reply, and one at the end if a reply is due. No model is called, so "
     "the replies are the recorded ones whatever was sent, and nothing is summarized by a model.",
-    "Tokens": "The server's estimate of each request, summed. Output tokens are the same either way, and left out.",
+    "Tokens": "The server's estimate of each request, summed. Its requests also offer the read-back tool, which can "
+    "make short conversations larger. Output tokens are the same either way, and left out.",
     "Cost": "What repeats the start of the request before is priced as a cache read if it has "
     f"{SMALLEST_CACHED_PREFIX:,} tokens or more, and the rest as a cache write, at the model's list prices. The cache "
     "never expires. Sending everything is cached too, and is priced even where it overflows.",
@@ -63,7 +64,7 @@ def _figures(outcome: Outcome) -> Table:
 
     def compare(title: str, measure: Callable[[Tally], float], form: str = "{:,.0f}") -> None:
         base, *others = map(measure, tallies)
-        changes = (form.format(other) + (f" ({other / base - 1:+.0%})" if base else "") for other in others)
+        changes = (form.format(other) + (f" ({change(base, other)})" if base else "") for other in others)
         rows.add_row(title, form.format(base), *changes)
 
     compare("Input tokens", lambda tally: tally.input_tokens)

@@ -1,5 +1,6 @@
 """Output in which stored text stays text: never a terminal's escape sequence, and never rich's markup."""
 
+import io
 import re
 import sys
 from typing import Any
@@ -25,7 +26,10 @@ def one_line(text: str) -> str:
 
 
 def console(stderr: bool = False) -> Console:
-    width = None if (sys.stderr if stderr else sys.stdout).isatty() else _PIPE_WIDTH
+    stream = sys.stderr if stderr else sys.stdout
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(errors="backslashreplace")  # a Windows pipe's encoding may have no Chinese
+    width = None if stream.isatty() else _PIPE_WIDTH
     return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
 
 

@@ -15,7 +15,13 @@ def when(seconds: float) -> str:
 
 
 def share(part: float, whole: float) -> str:
-    return f"{part / whole if whole else 0:.0%}"
+    """Only the whole is 100%."""
+    ratio = part / whole if whole else 0
+    return f"{min(ratio, 0.999):.1%}" if 0.995 <= ratio < 1 else f"{ratio:.0%}"
+
+
+def change(before: float, after: float) -> str:
+    return "the same" if after == before else f"{'-' if after < before else '+'}{share(abs(after - before), before)}"
 
 
 def counted(count: int, noun: str) -> str:
