@@ -31,6 +31,11 @@ OPTIONS = (
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
     ("grpc.min_reconnect_backoff_ms", 2000),  # despite its name, the time allowed for one attempt to connect
+    # A replica that hangs, or whose machine has gone, closes no connection. Pings during a call find that out.
+    ("grpc.keepalive_time_ms", 5000),
+    ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.http2.ping_timeout_ms", 10_000),
+    ("grpc.http2.max_pings_without_data", 0),
     ("grpc.dns_min_time_between_resolutions_ms", 1000),
     ("grpc.use_local_subchannel_pool", 1),  # or a new client would inherit an old one's backoff
     ("grpc.enable_retries", 0),  # ours cover streams too, and know which failures are worth it

@@ -27,6 +27,8 @@ _JSON_SYNTAX = re.compile(r'"[^"\\]{0,60}"\s?:|\\[nrt]')
 _PHRASE = re.compile(r"\b(?:[A-Z][a-z]{1,20} [A-Z][a-z]{1,20}|[^\W\d]{3,20} [^\W\d]{3,20} [^\W\d]{3,20})\b")
 # Four characters at every other place, so that any five that were copied together are found.
 _UNSPACED_PHRASE = re.compile(r"(?=([\u3040-\u30ff\u4e00-\u9fff]{4}))..")
+_finder, _MOST_KNOWN_WORDS = ValueFinder(), 20_000
+"""Shared, since judging a word afresh was half of the work."""
 
 
 def first_drawn_on(entries: Sequence[Entry], at: int, format: Format, frame: Frame) -> Iterator[str]:
@@ -83,6 +85,8 @@ def _quotes(reply: Entry, format: Format) -> list[str]:
     parts = format.read(loads(reply.json))
     arguments = " ".join(call.arguments[:_REPLY_CHARS] for call in parts.calls)[:_REPLY_CHARS]
     text = f"{parts.text[:_REPLY_CHARS]}\n{_JSON_SYNTAX.sub(' ', arguments)}"
-    values = sorted(value for value in ValueFinder().within(text) if len(value) >= _SHORTEST_VALUE)
+    if len(_finder) > _MOST_KNOWN_WORDS:
+        _finder.clear()
+    values = sorted(value for value in _finder.within(text) if len(value) >= _SHORTEST_VALUE)
     kinds = [values, _PHRASE.findall(text), [] if text.isascii() else _UNSPACED_PHRASE.findall(text)]
     return [quote for kind in kinds for quote in kind[:: 1 + len(kind) // (_MOST_QUOTES + 1)]]

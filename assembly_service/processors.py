@@ -7,7 +7,8 @@ import asyncio
 import random
 import socket
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,8 +20,10 @@ from prometheus_client import Gauge
 from agent_context.v1.processor_pb2 import SummarizeHistoryRequest, SummarizeHistoryResponse
 from agent_context.v1.processor_pb2_grpc import ToolProcessorServiceStub
 from agent_context.v1.results_pb2 import ProcessToolResultRequest, ProcessToolResultResponse, ResultHeader
-from context_common.errors import Reason
+from context_common.archive import Archive
+from context_common.errors import Reason, Refusal
 from context_common.gate import Caller
+from context_common.owner import Owner
 from context_common.spool import Content, chunks_of, opened, size_of
 from context_common.statuses import refusal_in
 from context_common.telemetry import timed
@@ -31,6 +34,8 @@ _DNS_SECONDS = 5.0
 # A call this slow has its processor asked whether it is alive, which a hung one cannot answer.
 _PATIENCE_SECONDS, _PROBE_SECONDS = 1.0, 2.0
 _BYTES_PER_EXTRA_SECOND = 1 << 20
+# A message that is too large; and a refusal in mid-stream, whose status is lost if a write fails first.
+_REFUSALS_BY_GRPC = (grpc.StatusCode.RESOURCE_EXHAUSTED, grpc.StatusCode.INTERNAL)
 _CHANNEL_OPTIONS = [
     ("grpc.max_receive_message_length", -1),
     ("grpc.initial_reconnect_backoff_ms", 100),
@@ -58,14 +63,32 @@ class _Processor:
         self.calls = self.failures = 0
         self.probe_at: float | None = None
         """Set while the breaker is open. Only probes call the processor then, so no turn waits for it."""
+        self.proven_for: set[str] = set()
+        """The tenants for which one of its pointers has been seen to resolve."""
         self._pause = _FIRST_PAUSE
+        self._on_trial = False
+
+    @property
+    def usable(self) -> bool:
+        """A slow one passes its probes, so it gets one call at a time until it has answered one."""
+        return self.probe_at is None and not (self._on_trial and self.calls)
+
+    @contextmanager
+    def busy(self) -> Iterator[None]:
+        self.calls += 1
+        try:
+            yield
+        finally:
+            self.calls -= 1
 
     def succeeded(self) -> None:
-        self.failures, self._pause = 0, _FIRST_PAUSE
+        self.failures, self._pause, self._on_trial = 0, _FIRST_PAUSE, False
 
-    def failed(self, surely: bool = False) -> None:
+    def failed(self, surely: bool = False, slow: bool = False) -> None:
         self.failures += 1
+        self.proven_for.clear()  # it may come back with other settings
         if self.probe_at is None and (surely or self.failures >= _FAILURES_TO_OPEN):
+            self._on_trial = slow
             # One that answers probes and still fails calls is left out for longer each time.
             self.probe_at, self._pause = time.monotonic() + self._pause, min(2 * self._pause, _LONGEST_PAUSE)
             _log.warning("breaker_opened", processor=self.target)
@@ -100,8 +123,13 @@ class Patience:
 
 class Processors:
     def __init__(
-        self, addresses: Sequence[str], credentials: grpc.ChannelCredentials | None, patience: Patience
+        self,
+        addresses: Sequence[str],
+        credentials: grpc.ChannelCredentials | None,
+        patience: Patience,
+        archive: Archive,
     ) -> None:
+        self._archive = archive
         self._credentials = credentials
         self._patience = patience
         self._found: dict[str, dict[str, _Processor]] = {address: {} for address in addresses}
@@ -114,41 +142,43 @@ class Processors:
     ) -> ProcessToolResultResponse | None:
         """None if no processor could do it."""
         extra_seconds = size_of(content) // _BYTES_PER_EXTRA_SECOND + summarized * self._patience.summary_seconds
-        for processor in self._usable():
-            processor.calls += 1
+        tried: list[_Processor] = []
+        # Chosen afresh each time, since a breaker may have opened while the last try was waited for.
+        while processor := next((each for each in self._usable() if each not in tried), None):
+            tried.append(processor)
             try:
-                with timed("processor", "result"):
+                with processor.busy(), timed("processor", "result"):
                     result = await _call(processor, caller, header, content, self._patience.seconds + extra_seconds)
-                processor.succeeded()
-                return result
             except _Hung:
                 processor.failed(surely=True)
             except grpc.aio.AioRpcError as error:
-                refusal = refusal_in(error)
-                if refusal and refusal.reason in (Reason.STORAGE_UNAVAILABLE, Reason.LIMIT_EXCEEDED):
-                    raise refusal from None
-                late = error.code() == grpc.StatusCode.DEADLINE_EXCEEDED
-                _log.warning(
-                    "processor_failed",
-                    request_id=header.request_id,
-                    processor=processor.target,
-                    reason=refusal.reason.name if refusal else error.code().name,
-                )
-                # A refusal, or slowness on a heavy result, may be the input's doing and says nothing of the processor.
-                if not refusal and not (late and extra_seconds):
-                    processor.failed()
-                if late or (refusal and refusal.reason is not Reason.OVERLOADED):
+                if not _worth_another(processor, error, header.request_id, heavy=bool(extra_seconds)):
                     return None
-            finally:
-                processor.calls -= 1
+            else:
+                if await self._resolves(processor, caller.tenant, header, result.ref):
+                    processor.succeeded()
+                    return result
+                advice = "give both services the same storage settings, --retention-days and --api-keys"
+                _log.error("processor_stores_elsewhere", processor=processor.target, detail=advice)
+                processor.failed()
         return None
+
+    async def _resolves(self, processor: _Processor, tenant: str, header: ResultHeader, ref: str) -> bool:
+        """A processor that is set up unlike this replica would hand out pointers that dangle, now or later."""
+        if ref and tenant not in processor.proven_for:
+            owner = Owner(tenant, header.session_id)
+            with suppress(Refusal):  # a store that is down just now proves nothing either way
+                if not (self._archive.keeps_as_long(ref) and await self._archive.trace(owner, header.call_id, ref)):
+                    return False
+                processor.proven_for.add(tenant)
+        return True
 
     async def summarize(self, caller: Caller, request: SummarizeHistoryRequest) -> SummarizeHistoryResponse:
         """An empty summary on any failure."""
         timeout = self._patience.seconds + self._patience.summary_seconds
         for processor in self._usable()[:1]:
             try:
-                with timed("processor", "history"):
+                with processor.busy(), timed("processor", "history"):
                     call = processor.stub.SummarizeHistory(request, timeout=timeout, metadata=_metadata(caller))
                     response: SummarizeHistoryResponse = await call
                     return response
@@ -188,8 +218,27 @@ class Processors:
 
     def _usable(self) -> list[_Processor]:
         """The least busy first."""
-        usable = (processor for processor in self._all() if processor.probe_at is None)
+        usable = (processor for processor in self._all() if processor.usable)
         return sorted(usable, key=lambda processor: (processor.calls, random.random()))
+
+
+def _worth_another(processor: _Processor, error: grpc.aio.AioRpcError, request_id: str, heavy: bool) -> bool:
+    """Counts a failed call against its processor where that is fair, and says whether to try the next one."""
+    refusal = refusal_in(error)
+    if refusal and refusal.reason in (Reason.STORAGE_UNAVAILABLE, Reason.LIMIT_EXCEEDED):
+        raise refusal from None
+    reason = refusal.reason.name if refusal else error.code().name
+    _log.warning("processor_failed", request_id=request_id, processor=processor.target, reason=reason)
+    # A refusal, or slowness on a heavy result, may be the input's doing and says nothing of the processor.
+    if refusal:
+        return refusal.reason in (Reason.OVERLOADED, Reason.UNAUTHENTICATED)
+    if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
+        if not heavy:
+            processor.failed(slow=True)
+        return False
+    if error.code() not in _REFUSALS_BY_GRPC:
+        processor.failed()
+    return True
 
 
 async def _call(

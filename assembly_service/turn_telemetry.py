@@ -1,5 +1,7 @@
 """The metrics and the log line of each write. Every turn runs this, so no work here grows with the history."""
 
+import asyncio
+
 import structlog
 
 from agent_context.v1.session_pb2 import TurnReport
@@ -37,7 +39,8 @@ def observe_write(owner: Owner, request_id: str, commit: Commit, terms: Terms, r
         elif isinstance(event, Overflowed):
             metrics.OVERFLOWS.inc()
     if commit.view.result_tokens or (commit.base and commit.base.result_tokens):
-        _observe_hits(commit, entries)
+        # Reading the replies costs more than all the rest, so it waits until the response is on its way.
+        asyncio.get_running_loop().call_soon(_observe_hits, commit, entries)
 
     saved = savings(commit.base and commit.base.state, state, spared, state.turn if report else None, terms.facts)
     if saved.tokens or saved.dollars or saved.compaction_dollars:
@@ -45,27 +48,31 @@ def observe_write(owner: Owner, request_id: str, commit: Commit, terms: Terms, r
         series.saved_dollars.inc(saved.dollars)
         series.compaction_dollars.inc(saved.compaction_dollars)
     if report:
-        _observe_request(owner, request_id, commit, report, saved.tokens)
+        _observe_request(owner, request_id, commit, report, series, saved.tokens)
 
 
 def _series_of(model: str) -> metrics.ModelSeries:
     return metrics.model_series(_model_label(model))
 
 
-def _observe_request(owner: Owner, request_id: str, commit: Commit, report: TurnReport, saved_tokens: int) -> None:
+def _observe_request(
+    owner: Owner, request_id: str, commit: Commit, report: TurnReport, series: metrics.ModelSeries, saved_tokens: int
+) -> None:
     state, parts = commit.view.state, report.composition
-    series, turn = _series_of(state.settings.model), state.turn
+    turn = state.turn
     assert turn
-    results = dict(parts.results)
-    sizes = parts.system, parts.tools, parts.history, parts.summaries, sum(results.values())
-    for part, tokens in zip(series.parts, sizes, strict=True):
-        part.inc(tokens)
+    # Each read of a protobuf field costs several times a plain one.
+    system, tools, history, summaries = parts.system, parts.tools, parts.history, parts.summaries
+    results, degraded = dict(parts.results) if commit.view.result_tokens else {}, report.degraded
+    for part, tokens in zip(series.parts, (system, tools, history, summaries, sum(results.values())), strict=True):
+        if tokens:
+            part.inc(tokens)
     for tool, tokens in results.items():
         metrics.tool_series(tool_label(tool)).tokens.inc(tokens)
     series.turns.inc()
     series.cached.inc(turn.cached_tokens)
     metrics.PRESSURE.observe(turn.input_tokens / turn.budget)
-    if report.degraded:
+    if degraded:
         metrics.DEGRADED.inc()
     if breaks := metrics.BY_CAUSE.get(state.turn_break):
         breaks.inc()
@@ -81,14 +88,14 @@ def _observe_request(owner: Owner, request_id: str, commit: Commit, report: Turn
         saved_tokens=saved_tokens,
         trigger=turn.trigger,
         budget=turn.budget,
-        system=parts.system,
-        tools=parts.tools,
-        history=parts.history,
-        summaries=parts.summaries,
+        system=system,
+        tools=tools,
+        history=history,
+        summaries=summaries,
         results=results,
         actions=[action.kind for action in state.turn_actions],
         prefix_break=state.turn_break,
-        degraded=report.degraded,
+        degraded=degraded,
     )
 
 

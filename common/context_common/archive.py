@@ -39,6 +39,10 @@ class Archive:
     def ref_for(self, original: Spool) -> str:
         return str(Pointer.to(original.sha256, time.time(), self.retention_days))
 
+    def keeps_as_long(self, ref: str) -> bool:
+        """Whether a pointer that another process has just made lasts as ours do. Midnight may have passed since."""
+        return Pointer.parse(ref).expires >= Pointer.to(b"", time.time(), self.retention_days - 1).expires
+
     async def store_original(self, owner: Owner, ref: str, original: Content, safe: Content | None = None) -> None:
         key = f"{owner.key}/{ref}"
         if safe is None:

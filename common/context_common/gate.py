@@ -1,8 +1,8 @@
 """What every RPC goes through: authentication, load shedding, metrics, and the turning of errors into statuses."""
 
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,8 @@ from context_common.telemetry import SECONDS, without_message
 Context = grpc.aio.ServicerContext[Any, Any]
 SMALLEST_RESULT_BUDGET = 50
 """Tokens enough for a notice and its pointer."""
+# These names are logged and stored. Some providers put a signature of several KB in a call's id.
+_MOST_NAME_CHARS = 65_536
 
 _CALLS = Counter("agent_context_rpc", "Calls, by how they ended: OK or a reason.", ["service", "method", "outcome"])
 _SECONDS = Histogram("agent_context_rpc_seconds", "How long calls took.", ["service", "method"], buckets=SECONDS)
@@ -48,21 +50,16 @@ class Gate:
 
     @asynccontextmanager
     async def call(self, method: str, context: Context, size: int = 0) -> AsyncIterator[Caller]:
-        started, outcome, caller = time.perf_counter(), "CANCELLED", None
-        self._calls += 1
-        self._held_bytes += size
+        started, outcome = time.perf_counter(), "CANCELLED"
         try:
-            caller = self._admit(context, size)
-            yield caller
+            with self._counted(self._admit(context, size), size) as caller:
+                yield caller
             outcome = "OK"
         except Exception as error:
             refusal = error if isinstance(error, Refusal) else self._bug(method, error)
             outcome, status = refusal.reason.name, status_of(refusal)
             await context.abort(status.code, status.details or "", status.trailing_metadata)
         finally:
-            self._calls -= 1
-            self._held_bytes -= size
-            self._spooled_bytes -= caller.spooled_bytes if caller else 0
             _CALLS.labels(self._service, method, outcome).inc()
             _SECONDS.labels(self._service, method).observe(time.perf_counter() - started)
 
@@ -79,14 +76,26 @@ class Gate:
             self._shed("max_spooled_bytes", self._spooled_bytes, own=caller.spooled_bytes)
             await into.add(chunk)
 
+    @contextmanager
+    def _counted(self, caller: Caller, size: int) -> Iterator[Caller]:
+        """A refused call is no load, or a crowd of retries would keep each other out."""
+        self._calls += 1
+        self._held_bytes += size
+        try:
+            yield caller
+        finally:
+            self._calls -= 1
+            self._held_bytes -= size
+            self._spooled_bytes -= caller.spooled_bytes
+
     def _admit(self, context: Context, size: int) -> Caller:
         metadata = context.invocation_metadata() or ()
         authorization = next((str(value) for key, value in metadata if key == "authorization"), "")
         tenant = self._keyring.tenant(authorization)
         if size > self._limits.max_request_bytes:
             raise limit_exceeded("max_request_bytes", self._limits.max_request_bytes, "the call")
-        self._shed("max_concurrent_calls", self._calls, own=1)
-        self._shed("max_bytes_in_flight", self._held_bytes, own=size)
+        self._shed("max_concurrent_calls", self._calls + 1, own=1)
+        self._shed("max_bytes_in_flight", self._held_bytes + size, own=size)
         if (second := int(time.monotonic())) != self._second:
             self._second, self._calls_this_second = second, {}
         self._calls_this_second[tenant] = self._calls_this_second.get(tenant, 0) + 1
@@ -112,6 +121,9 @@ async def result_header(stream: AsyncIterator[ProcessToolResultRequest]) -> Resu
     header = first.header
     if not header.tool or not header.call_id:
         raise Refusal(Reason.INVALID_ARGUMENT, "a result's header needs tool and call_id")
+    if max(len(header.tool), len(header.call_id), len(header.request_id)) > _MOST_NAME_CHARS:
+        message = f"a result's tool, call_id and request_id may each have {_MOST_NAME_CHARS} characters"
+        raise Refusal(Reason.INVALID_ARGUMENT, message)
     if header.HasField("max_tokens") and header.max_tokens < SMALLEST_RESULT_BUDGET:
         message = f"max_tokens must be at least {SMALLEST_RESULT_BUDGET}, to leave room for the pointer"
         raise Refusal(Reason.INVALID_ARGUMENT, message)

@@ -1,5 +1,7 @@
 """Metrics of tool results, kept by whichever service settles each one."""
 
+from functools import cache
+
 from prometheus_client import Counter, Histogram
 
 from agent_context.v1.results_pb2 import ProcessToolResultResponse
@@ -17,13 +19,21 @@ _RATIO = Histogram(
 )
 _UNRULED = Counter("agent_context_unruled_results", "Results of tools that no policy rule matches.", ["tool"])
 _variant_label = BoundedLabel(50)
+_unruled = cache(_UNRULED.labels)
 
 
 def observe_result(tool: str, ruling: Ruling, result: ProcessToolResultResponse) -> None:
     tool = tool_label(tool)
-    labels = tool, result.strategies[-1] if result.strategies else "unchanged", _variant_label(ruling.variant)
-    _ORIGINAL.labels(*labels).inc(result.original_tokens)
-    _KEPT.labels(*labels).inc(result.tokens)
-    _RATIO.labels(*labels).observe(min(1, result.tokens / result.original_tokens) if result.original_tokens else 1)
+    strategy = result.strategies[-1] if result.strategies else "unchanged"
+    original, kept, ratio = _series(tool, strategy, _variant_label(ruling.variant))
+    before, after = result.original_tokens, result.tokens
+    original.inc(before)
+    kept.inc(after)
+    ratio.observe(min(1, after / before) if before else 1)
     if not ruling.has_rule:
-        _UNRULED.labels(tool).inc()
+        _unruled(tool).inc()
+
+
+@cache
+def _series(*labels: str) -> tuple[Counter, Counter, Histogram]:
+    return _ORIGINAL.labels(*labels), _KEPT.labels(*labels), _RATIO.labels(*labels)

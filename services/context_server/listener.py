@@ -31,6 +31,8 @@ class Listener:
                 ("grpc.max_receive_message_length", min(2 * settings.max_request_bytes, 2**31 - 1)),
                 # Clients look up DNS again only when a connection closes.
                 ("grpc.max_connection_age_ms", _CONNECTION_AGE_MS),
+                # Clients ping during a long call, and by default the third ping would close their connection.
+                ("grpc.http2.max_ping_strikes", 0),
             ]
         )
         self._health: Any = health.aio.HealthServicer()

@@ -8,6 +8,7 @@ import signal
 import sys
 import tempfile
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
 from typing import TypeVar
 
@@ -25,6 +26,7 @@ from context_server.wiring import Shared, assembly_service, processor_service, s
 
 S = TypeVar("S", bound=ServerSettings)
 _ASSEMBLY_METRICS_PORT, _PROCESSOR_METRICS_PORT = 9464, 9465
+_THREADS = 32
 _log = structlog.get_logger()
 
 
@@ -74,6 +76,8 @@ async def start_processor(shared: Shared, settings: ProcessorSettings) -> str:
 
 def run(start: Callable[[Shared, S], Awaitable[str]], settings: S) -> None:
     async def live() -> None:
+        # The default is four more than the cores, which a few heavy read-backs would take from every other session.
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
         stop = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)

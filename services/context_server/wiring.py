@@ -109,7 +109,8 @@ async def assembly_service(
 ) -> Listener:
     store = _log_store(settings)
     shared.stack.push_async_callback(store.close)
-    processors = Processors(addresses, credentials, Patience(settings.processor_timeout, settings.summarizer_timeout))
+    patience = Patience(settings.processor_timeout, settings.summarizer_timeout)
+    processors = Processors(addresses, credentials, patience, shared.archive)
     shared.stack.push_async_callback(processors.close)
     await processors.discover()
     shared.in_background(processors.watch())

@@ -27,6 +27,8 @@ def total(stack, name, **labels):
 
 
 def hits(stack, tool):
+    for replica in stack.replicas:
+        replica.health()  # replies are judged just after a response, and so before the next call
     return total(stack, "results_supplied_total", tool=tool), total(stack, "results_drawn_on_total", tool=tool)
 
 
