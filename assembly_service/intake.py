@@ -6,6 +6,7 @@ stand-in; the caller has it done, and runs intake again on a new draft with the 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -200,22 +201,21 @@ class Intake:
 
     def _settle(self, key: Key | None, call: CallInfo, result: Result | None) -> Settled:
         view = self._draft.view
-        question = asked(view, call.callers_id or call.id, call.tool) if key not in self._settled else None
-        if key is None:
-            assert question
-            key = question.call
-        if settled := self._settled.get(key):
-            for action in settled.actions:
-                self._draft.add(Noted(action))
-            self._spared += settled.spared
-            return settled
-        assert question
+        question = partial(asked, view, call.callers_id or call.id, call.tool)
+        key = key or question().call
         recorded = None
         if result and view.state.processed:
             sought = (result.call_id, short_digest(result.text))
             recorded = next((p for p in reversed(view.state.processed) if (p.call_id, p.digest) == sought), None)
-        self.wanted.append(Wanted(key, question, result, recorded))
-        return Settled("-")
+        settled = self._settled.get(key)
+        # An earlier try may have had a cached view that lacked another replica's record of this result.
+        if settled is None or (recorded and recorded.ref != settled.ref):
+            self.wanted.append(Wanted(key, question(), result, recorded))
+            return Settled("-")
+        for action in settled.actions:
+            self._draft.add(Noted(action))
+        self._spared += settled.spared
+        return settled
 
     def _usable_calls(self, calls: Sequence[Call]) -> tuple[CallInfo, ...]:
         state = self._draft.state

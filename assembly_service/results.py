@@ -118,7 +118,7 @@ class Results:
         call, result = item.asked.call, item.result
         if result is None:
             return await self._answer(scope, call.arguments, min(budget, _READ_BACK_TOKENS))
-        if is_read_back(call.tool):
+        if is_read_back(call.tool) and not item.recorded:
             return Settled(result.text)
         if recorded := item.recorded:
             done = ProcessToolResultResponse(

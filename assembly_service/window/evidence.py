@@ -2,7 +2,7 @@
 
 import heapq
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -32,6 +32,7 @@ _WORTH_STRETCHING = 0.04
 _CROWD = 20
 """Above about this many values or facts in one result, each is less likely to be the one that matters."""
 _FILE_NAME = re.compile(r"[a-z]\.[a-z]{1,5}$")
+_NO_DIGITS = str.maketrans("", "", "0123456789")
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,6 +124,9 @@ class Evidence:
         record = Fact("")
         # A fact brings its step's line with it, which its neighbours then share.
         head = estimate(step.head) / 2 / min(8, len(step.facts) or 1)
+        # Lines that differ only in their numbers, as a log's do, say little more than one of them.
+        shapes = [fact.text.translate(_NO_DIGITS) for fact in step.facts]
+        alike = Counter(shapes)
         for index, (fact, values) in enumerate(zip(step.facts, within, strict=True)):
             identity, own, tokens = fact.text, 0.0, estimate(fact.text) + 1 + head
             if fact.key:
@@ -131,7 +135,7 @@ class Evidence:
                 own = 0 if fact.text in step.head else _FIELD * fresh * share
                 tokens += 0 if fact.table else estimate(fact.key) - 2
             elif step.kind == "call":
-                own = self._line_worth(fact.text, values, self._openness[at])
+                own = self._line_worth(fact.text, values, self._openness[at]) / alike[shapes[index]]
                 tokens += 1 if " " in fact.text or not fact.text.isascii() else _BARE_TOKENS
             elif step.kind in ("assistant", "answer"):
                 tokens *= _HEARSAY

@@ -8,6 +8,7 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from context_common.spool import CHUNK_BYTES
 from context_server.flags import SetupError
 from context_server.security import server_credentials
 from context_server.settings import ServerSettings
@@ -28,7 +29,7 @@ class Listener:
                 # On by default, and it would let a second server take half of this one's calls unnoticed.
                 ("grpc.so_reuseport", 0),
                 # Above our own limit, so that a call somewhat past it is told which limit that is.
-                ("grpc.max_receive_message_length", min(2 * settings.max_request_bytes, 2**31 - 1)),
+                ("grpc.max_receive_message_length", min(2 * max(settings.max_request_bytes, CHUNK_BYTES), 2**31 - 1)),
                 # Clients look up DNS again only when a connection closes.
                 ("grpc.max_connection_age_ms", _CONNECTION_AGE_MS),
                 # Clients ping during a long call, and by default the third ping would close their connection.

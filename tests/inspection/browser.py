@@ -78,7 +78,7 @@ class Browser:
     def follow(self, selector):
         """Clicks a link with the mouse, so it has to be in sight and uncovered."""
         x, y, target = self.value(
-            f"(link => {{ link.scrollIntoView({{block: 'center'}}); const box = link.getBoundingClientRect();"
+            f"(link => {{ link.scrollIntoView({{block: 'center'}}); const box = link.getClientRects()[0];"
             "return [box.x + box.width / 2, box.y + box.height / 2, link.getAttribute('href')] })"
             f"(document.querySelector({json.dumps(selector)}))"
         )

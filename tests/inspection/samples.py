@@ -9,12 +9,17 @@ def log(step, text=""):
     return "\n".join([f"ERROR step {step} failed {text}", *lines])
 
 
-def converse(client, session_id, dialect, text="", tool="lookup"):
-    """Six turns on a budget at which every result is reduced and the history is compacted."""
+def converse(client, session_id, dialect, text="", tool="lookup", every_turn=False):
+    """Six turns on a budget at which every result is reduced and the history is compacted.
+
+    With `every_turn` there are twelve, as each call is asked for too.
+    """
     settings = dialect.settings(system=f"Be brief. {text}", max_input_tokens=1500 + 10 * len(text))
     session, turns, new = client.session(session_id, **settings), [], []
     for step in range(6):
         new += dialect.user(f"Check step {step}. {text} " + "Take your time over it. " * 20)
+        if every_turn:
+            turns, new = [*turns, session.assemble(new)], []
         new += dialect.call(f"c{step}", tool=tool, about=text) + dialect.result(f"c{step}", log(step, text))
         turns.append(session.assemble(new))
         new = dialect.reply(f"Step {step} failed.")

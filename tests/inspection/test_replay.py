@@ -20,7 +20,7 @@ def replay(*words):
 def test_an_exported_session_replays_to_the_requests_that_it_had(run, client, session_id, tmp_path):
     files, turns = [], []
     for dialect in DIALECTS:
-        turns += converse(client, session_id + dialect.format, dialect)
+        turns += converse(client, session_id + dialect.format, dialect, every_turn=True)
         files.append(tmp_path / f"{dialect.format}.jsonl")
         run("export", session_id + dialect.format, "--output", files[-1])
         assert all(json.dumps(log(step)) in files[-1].read_text() for step in range(6))
@@ -29,7 +29,7 @@ def test_an_exported_session_replays_to_the_requests_that_it_had(run, client, se
     assert (outcome["conversations"], outcome["turns"]) == (3, len(turns))
     assert ours["input_tokens"] == sum(turn.input_tokens for turn in turns)
     assert ours["compactions"] == sum(turn.prefix_break == "compaction" for turn in turns)
-    assert (ours["overflows"], outcome["baseline"]["overflows"]) == (0, len(turns))
+    assert (ours["overflows"], outcome["baseline"]["overflows"]) == (0, len(turns) - len(DIALECTS))
 
 
 def test_a_value_that_a_rule_drops_and_a_reply_needs_is_reported_lost(tmp_path):

@@ -25,7 +25,8 @@ CHINESE_STOP_WORDS = re.compile(
 # Words that people and schemas use for the same thing. A word may stand in several groups.
 _RELATED = """
 when date time timestamp ts created updated 时候 时间 日期 何时
-price cost amount total fee budget usd expensive cheap paid pay charge spend 价格 价钱 多少钱 费用 金额 门票 票价 贵 便宜
+price cost amount total fee budget usd expensive cheap paid pay charge spend 价格 价钱 多少钱 费用 金额 贵 便宜
+price ticket fare admission 票价 门票
 duration took take elapsed latency seconds ms runtime slow fast long 耗时 时长 多久 延迟
 arrive delivery shipping shipment tracking eta carrier courier fulfillment 物流 快递 到货 送达 发货 配送 运单 能到
 buy bought purchase item product sku quantity 买 商品 产品 数量

@@ -73,7 +73,7 @@ class Profile(_Section):
     """Compaction starts at this share of the model's window."""
     trigger_cap: int = Field(default=200_000, gt=0)
     """Compaction starts at this many tokens, however large the window."""
-    low_watermark: float = Field(default=0.45, gt=0, lt=1)
+    low_watermark: float = Field(default=0.27, gt=0, lt=1)
     """A compaction leaves about this share of the room in use."""
     result_share: float = Field(default=0.5, gt=0, le=1)
     """The results of one batch of calls share this much of the room."""
