@@ -42,7 +42,8 @@ def observe_write(owner: Owner, request_id: str, commit: Commit, terms: Terms, r
         # Reading the replies costs more than all the rest, so it waits until the response is on its way.
         asyncio.get_running_loop().call_soon(_observe_hits, commit, entries)
 
-    saved = savings(commit.base and commit.base.state, state, spared, state.turn if report else None, terms.facts)
+    before = commit.base.state if commit.base else None
+    saved = savings(before, state, spared, state.turn if report else None, terms.facts)
     if saved.tokens or saved.dollars or saved.compaction_dollars:
         series.saved_tokens.inc(saved.tokens)
         series.saved_dollars.inc(saved.dollars)

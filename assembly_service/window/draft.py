@@ -73,6 +73,8 @@ class Draft:
             for entry in block.entries:
                 yield from ("turns", entry)
         else:  # pinned, so it stays as it is and the loop is closed after it
-            yield from (*block.entries, "turns")
+            yield from block.entries
+            yield "turns"
             if at == max(self.folded):
-                yield from (self.editor.written("user", _CONTINUE), "aside")
+                yield self.editor.written("user", _CONTINUE)
+                yield "aside"

@@ -66,7 +66,7 @@ class Inspector:
         return [turn for part in parts for turn in part.turns]
 
     def turn(self, session_id: str, number: int | None) -> pb.GetTurnResponse:
-        request = pb.GetTurnRequest(session_id=session_id, number=number)
+        request = pb.GetTurnRequest(session_id=session_id, number=number or 0)
         response: pb.GetTurnResponse = self._call("GetTurn", request, lambda answer: answer)
         return response
 

@@ -86,7 +86,10 @@ def test_an_intent_gets_its_fields_first_when_not_all_can_stay(session, question
     result = session.process_tool_result(ORDER, tool="get_order", call_id="c1", query=question, max_tokens=110)
     assert "2026-03-09" in result.text
     assert "Parcel Post" in result.text
-    assert "Gooseneck" not in result.text
+    unasked = session.process_tool_result(ORDER, tool="get_order", call_id="c2", query="Hello", max_tokens=110)
+    assert "sent_to_bank" in unasked.text, "without the intent, the rule's own order holds"
+    assert "sent_to_bank" not in result.text
+    assert "Gooseneck" not in result.text + unasked.text
 
 
 def test_a_canary_is_stable_and_is_counted_apart(shop, client, policy, session_id):

@@ -70,7 +70,8 @@ def _leaf_worths(found: list[Leaf], fields: Fields, brief: Brief) -> list[float]
         worth = by_column.get(leaf.column, -1.0)
         worth += (1.0 if leaf.text.startswith("http") else 3.0) * matched.get(at, 0.0) / best
         worth += 2.5 * beside.get(leaf.parent, 0.0) - 0.4 * math.log1p(leaf.distance)
-        worth += 2.0 if leaf.column in fields.identity else 0.0
+        if leaf.column in fields.identity and (leaf.column in fields.asked or fields.policy_rank(leaf.column) is None):
+            worth += 2.0
         explains = leaf.parent in failing and leaf.name in ("message", "msg", "reason", "code", "detail")
         worths.append(worth + (100 if explains or (not leaf.distance and _is_error(leaf)) else 0))
     return worths

@@ -138,9 +138,10 @@ class Fields:
         return rank_among(self._preferred, (*keys, *own))
 
     def worth(self, column: str) -> float:
-        rank = self.policy_rank(column)
-        by_policy = 0.0 if rank is None else 2 + 6 / (1 + rank / 2)
-        return by_policy + 4 * self.asked.get(column, 0.0) + self._prior(column)
+        rank, prior = self.policy_rank(column), self._prior(column)
+        # Where a policy orders the fields, our own guess only breaks its ties.
+        unasked = prior if rank is None else 3 + 6 / (1 + rank / 2) + prior / 20
+        return unasked + 4 * self.asked.get(column, 0.0)
 
     def _prior(self, column: str) -> float:
         """What a column is worth when nobody asks for it."""

@@ -84,8 +84,9 @@ def split(document: Document) -> tuple[Any, list[Collection]]:
     found: list[Collection] = []
     envelope = _extract(document.value, "$", (), found)
     for collection in found if document.format == "xml" else ():
-        if all(isinstance(value, Element) for value in collection.values):
-            collection.places = [value.line for value in collection.values]
+        lines = [value.line for value in collection.values if isinstance(value, Element)]
+        if len(lines) == len(collection.values):
+            collection.places = lines
     return envelope, found
 
 
@@ -164,7 +165,8 @@ def _unwrapped(outer: Collection, key: str) -> Collection:
             values.append(_like(wrapper, {name: own}))
             places.append(place)
             own = {}
-        for at, inner in enumerate(wrapper[key]):
+        records: Any = wrapper[key]
+        for at, inner in enumerate(records):
             values.append(_like(inner, {**inner, (f"({name})" if name in inner else name): own}))
             places.append((*place, at))
     return Collection(f"{outer.path}{_step(key)}[#]", (*outer.keys, key), values, places, inherited={name})
