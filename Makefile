@@ -6,6 +6,8 @@ PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11 p
 BIN = .venv/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
 export PATH := $(PATH):$(CURDIR)/.tools/bin
+# Modules are compiled as they are first used. Without that cache, each server takes several times as long to start.
+unexport PYTHONDONTWRITEBYTECODE
 
 # Long commands start with exec, so that a signal to make reaches them and not a shell in between.
 

@@ -26,10 +26,9 @@ class Workers:
         self._pool = self._new_pool()
         _WORKERS.set(count)
 
-    def warm_up(self) -> None:
-        """Starts the processes without waiting for them, as each takes a second to load its vocabulary."""
-        for _ in range(self._count):
-            self._pool.submit(int)
+    async def warm_up(self) -> None:
+        """Starts the processes. On a busy machine that can take longer than a call may."""
+        await asyncio.gather(*(self.run(int) for _ in range(self._count)))
 
     async def run(self, work: Callable[[], T]) -> T:
         pool = self._pool
@@ -58,9 +57,10 @@ def _become_worker(engine: Engine) -> None:
     # Ctrl-C reaches the whole process group; the parent drains its calls first, and then stops the workers.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    os.nice(5)  # where cores are few, turns go ahead of heavy results
     use_engine(engine)
     import tool_processor.processing  # noqa: F401 (loaded now, not during the first call)
+
+    os.nice(5)  # where cores are few, turns go ahead of heavy results
 
 
 def _exit_with_parent() -> None:

@@ -93,7 +93,7 @@ async def processor_service(shared: Shared, settings: WorkSettings) -> Listener:
         shared.stack.push_async_callback(summarizer.close)
     workers = Workers(settings.workers, settings.token_counter)
     shared.stack.callback(workers.close)
-    workers.warm_up()
+    await workers.warm_up()
     processing = Processing(shared.archive, shared.policy, workers, summarizer, settings.in_memory_bytes)
     shared.stack.push_async_callback(processing.finish, settings.drain_seconds)
 

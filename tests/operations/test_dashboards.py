@@ -41,7 +41,8 @@ def drive(client, session_id):
     turn = session.assemble(CHAT.user("Where is it?") + CHAT.call("a", tool="order") + CHAT.result("a", order))
     session.append(CHAT.reply("W1234 was sent."), usage=CHAT.usage(turn.input_tokens, cached=10))
     result = session.process_tool_result(log(0) * 10, tool="lookup", call_id="b", max_tokens=200)
-    session.read(result.ref, grep="ERROR")
+    session.assemble(CHAT.user("Why?") + CHAT.call("b") + CHAT.result("b", result.text))
+    session.assemble(CHAT.call("r", tool="read_tool_result", ref=result.ref, grep="ERROR"))
     with pytest.raises(ContextError):
         session.append(CHAT.result("nobody", "42"))
 

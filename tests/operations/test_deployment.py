@@ -124,7 +124,7 @@ def test_the_manifests_pass_the_kubernetes_schemas(manifests):
     validator = Path(COMMAND).with_name("kubernetes-validate")
     done = subprocess.run([validator, "--strict", manifests], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert done.stdout.count("Validated") == len(list(yaml.safe_load_all(manifests.read_text())))
+    assert done.stdout.count("passed for resource") == len(list(yaml.safe_load_all(manifests.read_text())))
 
 
 def test_the_manifests_commands_and_variables_serve_a_turn(manifests, machine, tmp_path, session_id):

@@ -51,7 +51,7 @@ def test_an_operator_finds_and_fixes_a_tool_that_fills_the_context(tmp_path):
         shares = prometheus.query(dict(panel_queries())["Share of request tokens, by tool"])
         assert shares[0][0] == {"tool": "product_tips"}
 
-        assert re.search(r"(?m)^\W*3 .*product_tips \(9\d", follow(investigate))
+        assert re.search(r"(?m)^\W*3 .*product_tips results \(9\d", follow(investigate))
 
         follow(suggest)
         draft = (tmp_path / "tips.yaml").read_text()
