@@ -31,7 +31,9 @@ def compose():
 @pytest.fixture(scope="module")
 def manifests(tmp_path_factory):
     built = tmp_path_factory.mktemp("manifests") / "all.yaml"
-    built.write_bytes(subprocess.check_output([require("kustomize"), "build", DEPLOY]) + b"---\n" + SECRETS.read_bytes())
+    built.write_bytes(
+        subprocess.check_output([require("kustomize"), "build", DEPLOY]) + b"---\n" + SECRETS.read_bytes()
+    )
     return built
 
 

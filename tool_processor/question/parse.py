@@ -15,6 +15,7 @@ from tool_processor.question.vocabulary import (
     CJK,
     HAS_CJK,
     RELATED,
+    STATES,
     STOP_WORDS,
     stem,
     words_of,
@@ -130,6 +131,7 @@ def _terms(request: str) -> Iterator[Term]:
         left, right = first[0].lower(), second[0].lower()
         if second.start() - first.end() == 1 and not {left, right} & STOP_WORDS:
             yield Term(tuple(f"{left}{mark}{stem(right)}" for mark in (" ", "", "_", "-")), 0.5, f"{left} {right}")
+    yield from (Term(english, 1.0) for chinese, english in STATES.items() if chinese in request)
     for run in _CJK_RUN.findall(CHINESE_STOP_WORDS.sub(" ", request)):
         yield Term((run,), 1.0 if len(run) > 1 else 0.3, run)
         yield from (Term((character,), 0.15) for character in run)

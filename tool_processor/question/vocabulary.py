@@ -86,6 +86,16 @@ function method helper 函数 方法
 """
 RELATED = tuple(tuple(line.split()) for line in _RELATED.strip().splitlines())
 
+# A Chinese request often asks for a state that an API spells in English. Each has the stems to look for.
+_STATES = """
+取消 cancel; 退款 refund; 退货 return; 换货 exchang; 已发货 shipped; 签收 delivered; 已送达 delivered; 运输中 transit;
+已支付 paid; 已付款 paid; 未支付 unpaid; 未付款 unpaid; 待处理 pending; 待定 pending; 处理中 processing; 排队 queued;
+完成 complet; 成功 succe; 失败 fail; 拒绝 reject denied declined; 批准 approved; 通过 approved passed; 跳过 skipped;
+过期 expired; 逾期 overdue; 延误 delay; 丢失 lost; 损坏 damaged; 缺货 out_of_stock backorder; 超时 timeout;
+关闭 closed; 合并 merged; 草稿 draft; 运行中 running; 暂停 paused suspended; 锁定 locked; 禁用 disabled; 归档 archived
+"""
+STATES = {chinese: tuple(english) for chinese, *english in map(str.split, _STATES.split(";"))}
+
 ABOUT_FAILURE = re.compile(
     r"\b(?:fail|error|wrong|broke|break|crash|problem|issue\b|trouble|flak|bug\b|unhealthy|exception|warn|diagnos"
     r"|acting up|not working|down\b|unusual|abnormal|healthy)|失败|错误|报错|异常|问题|故障|崩|挂了|出错"

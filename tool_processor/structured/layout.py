@@ -132,7 +132,7 @@ class _Part:
         elif ranking.best and len(ranking.best) < len(self.collection.values):
             self._write_matches()
         if not ranking.best or not question.about_many:
-            self._write_table("first, last and changes of state", sorted(self._turns), self._narrow(30), 0.35)
+            self._write_table("first, last and changes of state", sorted(self._turns), self._narrow(45), 0.35)
         if self._left < 8 * (len(self.collection.values) - len(self._shown)) or not question.about_many:
             self._write_overview((0.06 if ranking.best_score > 8 else 0.12) if asked else 0.3)
         if not asked and not self._shown and len(self.collection.columns) > 15:

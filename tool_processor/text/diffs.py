@@ -2,19 +2,40 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 
+from context_common.previews import longest_fit
+from tool_processor.selection import Brief
 from tool_processor.text.excerpts import pieces
-from tool_processor.text.passages import Passage
+from tool_processor.text.passages import Passage, select_passages
 
 _START = re.compile(r"^(?:diff --git |--- .*\n\+\+\+ .*\n@@ )", re.MULTILINE)
 _GENERATED = re.compile(r"[.-]lock\b|\.sum\b|\.min\.|\.snap\b|cassettes?/|vendor/|\.svg\b")
 _PLUMBING = ("index ", "--- ", "+++ ")
+_FILE_NAME = re.compile(r"(?:diff --git a/|diff |--- )(\S+)")
 _RUN_CHARS = 420
+_FEW_FILES = 3
 
 
 def is_diff(text: str) -> bool:
     return bool(_START.search(text[:2_000])) and "\n@@ " in text
+
+
+def select_diff(text: str, brief: Brief) -> str:
+    """Opens with the names of the files, since the hunks that fit come from only a few."""
+    passages = read_diff(text)
+    titles = (passage.text for passage in passages if passage.is_heading)
+    names = [found[1] for title in titles if (found := _FILE_NAME.match(title))]
+
+    def listed(count: int) -> str:
+        more = f" and {len(names) - count:,} more" if count < len(names) else ""
+        return f"[{len(names):,} files: {', '.join(names[:count])}{more}]\n"
+
+    count = longest_fit(min(len(names), brief.budget), lambda n: brief.count(listed(n)) <= brief.budget // 8)
+    lead = listed(count) if count > _FEW_FILES else ""
+    selected = select_passages(passages, replace(brief, budget=brief.budget - brief.count(lead)))
+    return selected and lead + selected
 
 
 def read_diff(text: str) -> list[Passage]:

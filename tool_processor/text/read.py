@@ -3,7 +3,7 @@
 import re
 
 from tool_processor.selection import Brief
-from tool_processor.text.diffs import is_diff, read_diff
+from tool_processor.text.diffs import is_diff, select_diff
 from tool_processor.text.excerpts import COLOUR
 from tool_processor.text.html import is_html, read_html
 from tool_processor.text.logs import Log, select_log
@@ -20,7 +20,7 @@ def select_text(text: str, brief: Brief) -> tuple[str, str]:
         if passages:
             return "html", select_passages(passages, brief, "markup removed")
     if is_diff(text):
-        return "diff", select_passages(read_diff(COLOUR.sub("", text)), brief)
+        return "diff", select_diff(COLOUR.sub("", text), brief)
     if is_prose(text):
         return "prose", select_passages(read_prose(COLOUR.sub("", text), brief.budget), brief)
     return "log", select_log(Log.of(text), brief)
