@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -12,6 +13,10 @@ FORMS = {
     "keyed": json.dumps({order["order_id"]: order for order in ORDERS}),
     "json lines": "\n".join(map(json.dumps, ORDERS)),
     "json after a warning": "warning: this endpoint is deprecated\n" + json.dumps(ORDERS, indent=1),
+    "fenced json": f"```json\n{json.dumps(ORDERS, indent=1)}\n```\n",
+    "nearly json": f'{{"mean": NaN,\n"orders": {json.dumps(ORDERS)},\n}}',
+    "day first": re.sub(r"(\d{4})-(\d\d)-(\d\d)", r"\3/\2/\1", table(ORDERS)),
+    "month first": re.sub(r"(\d{4})-(\d\d)-(\d\d)", r"\2/\3/\1", table(ORDERS)),
     "csv": table(ORDERS),
     "tsv": table(ORDERS, "\t"),
     "spreadsheet": "\ufeffOrders;;;;;;\r\n;;;;;;\r\n" + table(ORDERS, ";").replace("\n", "\r\n") + "\r\n;;;;;;\r\n",
@@ -30,7 +35,7 @@ every_form = pytest.mark.parametrize("content", FORMS.values(), ids=FORMS)
 def test_a_named_record_is_shown_whole(content, question):
     result = reduced(content, question)
     assert "records" in result.strategies
-    assert [value for value in ROWS[123] if value not in result.text] == []
+    assert [value for value in ROWS[123] if value in content and value not in result.text] == []
 
 
 @every_form
@@ -48,6 +53,18 @@ def test_a_named_record_is_shown_whole(content, question):
 def test_a_condition_or_an_extreme_finds_its_records(content, question, wanted):
     text = reduced(content, question, budget=450).text
     assert [n for n in wanted if f"#W{n} " not in text] == []
+
+
+@pytest.mark.parametrize("spelled", ["9.871,25", "9 871,25", "9\u202f871,25"])
+def test_a_decimal_comma_is_read_with_any_thousands_mark(spelled):
+    content = table(ORDERS, ";").replace(".", ",").replace("9871,25", spelled)
+    assert "1 have total > 5000" in reduced(content, "Which orders have a total over 5,000?").text
+
+
+def test_dates_that_could_be_read_either_way_are_not_ranked():
+    rows = [{"id": f"A{n}", "created": f"{n % 12 + 1:02}/{n % 11 + 1:02}/2026"} for n in range(300)]
+    assert "latest created" not in reduced(table(rows), "Which is the latest?").text
+    assert "latest created" in reduced(table([rows[0] | {"created": "13/01/2026"}, *rows]), "Which is the latest?").text
 
 
 def test_the_calls_arguments_choose_too():

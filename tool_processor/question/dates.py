@@ -1,7 +1,7 @@
 """Dates as people write them, and the spellings that the same date has in data."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -25,6 +25,7 @@ _FORMS = tuple(
     )
 )
 _ISO = re.compile(r"[12][0-9]{3}-[0-9]{2}-[0-9]{2}")
+_SLASHED = re.compile(r"([0-9]{1,2})/([0-9]{1,2})/[12][0-9]{3}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,14 +69,25 @@ def _month_number(name: str) -> int:
     return _MONTHS.index(short) + 1 if short in _MONTHS else 0
 
 
-def sortable_date(cell: str) -> str | None:
-    """The cell in a spelling that sorts by time, if it starts with a date that has only one reading."""
+def sortable_dates(cells: Iterable[str]) -> dict[str, str]:
+    """For each of a column's cells that starts with a date, a spelling that sorts by time.
+
+    01/02/2024 is read as the column's other cells have to be. If they do not settle it, it is left out.
+    """
+    readings = {cell: _readings(cell) for cell in cells}
+    slashed = (found for cell in readings if (found := _SLASHED.match(cell)))
+    day_places = {place for found in slashed for place in (1, 2) if int(found[place]) > 12}
+    # The month-first form is tried first.
+    settled = None if len(day_places) != 1 else -1 if day_places == {1} else 0
+    return {
+        cell: options[settled or 0]
+        for cell, options in readings.items()
+        if len(options) == 1 or (options and settled is not None)
+    }
+
+
+def _readings(cell: str) -> list[str]:
     if _ISO.match(cell):
-        return cell
-    if not 8 <= len(cell) <= 40:
-        return None
-    readings = {(date.iso, date.span[1]) for date in dates_in(cell) if date.year and date.span[0] <= 5}
-    if len(readings) != 1:
-        return None
-    iso, end = readings.pop()
-    return iso + cell[end:]
+        return [cell]
+    dates = dates_in(cell) if 8 <= len(cell) <= 40 else ()
+    return list(dict.fromkeys(date.iso + cell[date.span[1] :] for date in dates if date.year and date.span[0] <= 5))

@@ -33,7 +33,7 @@ _COMPARISONS = tuple(
 )
 _AFTER = re.compile(r"\b(after|since|newer than|later than|before|until|older than|earlier than|prior to) (?:the )?")
 _CELL = re.compile(rf"[\s\"]{{0,3}}[$€£¥]? ?({_NUMBER}(?:e[-+]?[0-9]{{1,2}})?) ?([a-zµμ]*)", re.IGNORECASE)
-_DECIMAL_COMMA = re.compile(r"-?[0-9]{1,3}(?:\.?[0-9]{3}){0,5},(?:[0-9]{1,2}|[0-9]{4,20})")
+_DECIMAL_COMMA = re.compile(r"-?[0-9]{1,3}(?:[.\s]?[0-9]{3}){0,5},(?:[0-9]{1,2}|[0-9]{4,20})")
 _COMPOUND_TIME = re.compile(r"([0-9]{1,6})([dhms])")
 
 # Each superlative, whether it wants the largest, and the kind of field that it implies.
@@ -109,7 +109,7 @@ def amount_in(cell: str) -> tuple[float, str] | None:
     if not rest and "," not in cell:
         return float(found[1]), found[2] and known_unit(found[2])
     if _DECIMAL_COMMA.fullmatch(cell):
-        return float(cell.replace(".", "").replace(",", ".")), ""
+        return float(re.sub(r"[.\s]", "", cell).replace(",", ".")), ""
     if rest.isdigit() and found[2] in SECONDS and len(cell) < 12:
         return sum(int(number) * SECONDS[unit] for number, unit in _COMPOUND_TIME.findall(cell)), "s"
     if rest and (rest.isdigit() or rest in "-.:_"):

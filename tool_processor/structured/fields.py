@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import chain, pairwise
 
 from context_common.field_paths import FieldPath
-from tool_processor.question.dates import sortable_date
+from tool_processor.question.dates import sortable_dates
 from tool_processor.question.parse import Question, related_to
 from tool_processor.question.quantities import amount_in
 from tool_processor.question.vocabulary import HAS_CJK, STOP_WORDS, stem, words_of
@@ -123,8 +123,10 @@ class Fields:
         return sum(len(cell) < 40 and amount_in(cell) is not None for cell in sample) > 0.6 * len(sample)
 
     def is_date(self, column: str) -> bool:
-        sample = self.sample(column)[:4]
-        return bool(sample) and all(map(sortable_date, sample))
+        sample = self.sample(column)
+        # The first few tell, unless they need the others to say whether the day or the month comes first.
+        dates = sortable_dates(sample if sample and "/" in sample[0][:3] else sample[:4])
+        return bool(sample) and all(cell in dates for cell in sample[:4])
 
     def is_epoch(self, column: str) -> bool:
         return all(re.fullmatch(r"1[0-9]{9}(?:[0-9]{3})?", cell) for cell in self.sample(column)[:4] or [""])

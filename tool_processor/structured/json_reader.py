@@ -9,6 +9,10 @@ from tool_processor.structured.tables import column_names
 
 _OPENS = re.compile(r"\s*[\[{]")
 _STRING_OR_SPACE = re.compile(r'"(?:[^"\\]++|\\.)*+"|\s+')
+_LAST_COMMA = re.compile(r",(?=\s*+[\]}])")
+# A string that never closes is passed over too, or each quote inside it would be scanned to the end again.
+_STRING_OR_SLIP = re.compile(rf'("(?:[^"\\]++|\\.)*+"?)|(NaN|-?Infinity)|{_LAST_COMMA.pattern}')
+_FENCE = re.compile(r"```\w*")
 _VALUE_LINE = re.compile(r"^[{\[]", re.MULTILINE)
 _LONGEST_TITLE = 200
 
@@ -27,10 +31,11 @@ def read_json(text: str) -> Document | None:
 
 
 def read_json_among_text(text: str) -> Document | None:
-    """JSON under a short title, or a log of JSON lines with other lines among them."""
-    first = _VALUE_LINE.search(text[:_LONGEST_TITLE])
-    if first and first.start() and (value := _container(text[first.start() :])) is not None:
-        return None if too_deep(value) else Document(value, "json", title=text[: first.start()].strip())
+    """JSON under a short title, in a code fence or nearly valid, or a log of JSON lines with others among them."""
+    if first := _VALUE_LINE.search(text[:_LONGEST_TITLE]):
+        title, body = text[: first.start()], text[first.start() :].rstrip().removesuffix("```")
+        if (value := _container(body) or _container(_mended(body))) is not None:
+            return None if too_deep(value) else Document(value, "json", title=_FENCE.sub("", title).strip())
     sample = [line for line in text[:20_000].split("\n") if line.strip()]
     return _read_lines(text, others=True) if 2 * sum(line[0] in "{[" for line in sample) >= len(sample) else None
 
@@ -52,6 +57,13 @@ def with_named_columns(document: Document) -> Document:
         return document
     names = column_names(rows[0])
     return Document([dict(zip(names, row, strict=True)) for row in rows[1:]], "json_lines", document.lines[1:])
+
+
+def _mended(text: str) -> str:
+    """Python writes NaN and Infinity bare, and people leave a comma before a closing bracket."""
+    if "NaN" not in text and "Infinity" not in text and not _LAST_COMMA.search(text):
+        return ""
+    return _STRING_OR_SLIP.sub(lambda found: found[1] or (f'"{found[2]}"' if found[2] else ""), text)
 
 
 def _container(text: str) -> Any:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from tool_processor.question.dates import sortable_date
+from tool_processor.question.dates import sortable_dates
 from tool_processor.question.quantities import amount_in, scale_of
 from tool_processor.structured.fields import Fields
 from tool_processor.structured.records import SEPARATOR
@@ -33,7 +33,7 @@ def describe(column: str, fields: Fields, rows: Sequence[int] | None = None) -> 
 
 def _ends(values: list[str], column: str, fields: Fields) -> tuple[str, str] | None:
     if fields.is_date(column):
-        dates = [(date, value) for value in values if (date := sortable_date(value))]
+        dates = [(date, value) for value, date in sortable_dates(values).items()]
         return (min(dates)[1], max(dates)[1]) if dates else None
     if fields.is_numeric(column):
         amounts = [(found[0] * scale_of(found[1]), value) for value in values if (found := amount_in(value[:60]))]

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from itertools import pairwise
 
-from tool_processor.question.dates import sortable_date
+from tool_processor.question.dates import sortable_dates
 from tool_processor.question.parse import Question, Term
 from tool_processor.question.quantities import Condition, Extreme, amount_in, scale_of
 from tool_processor.search import Index, add, best_first
@@ -174,12 +174,9 @@ class Ranking:
 
     def _dates(self, column: str) -> list[tuple[int, str]]:
         cells = self.collection.cells(column)
-        dates = {cell: _moment(cell) for cell in set(cells)}
-        return [
-            (row, date)
-            for row, cell in zip(self.collection.columns[column], cells, strict=True)
-            if (date := dates[cell])
-        ]
+        dates = _moments(set(cells))
+        pairs = zip(self.collection.columns[column], cells, strict=True)
+        return [(row, dates[cell]) for row, cell in pairs if cell in dates]
 
     def failures(self, thorough: bool) -> tuple[list[list[int]], list[str]]:
         """Failed records, grouped by what they say, and the columns that say it. `thorough` also reads messages."""
@@ -222,15 +219,19 @@ class Ranking:
         return [len(rows) - 1, 0]
 
     def _is_ordered(self, column: str) -> bool:
-        dates = [_moment(cell) or "" for cell in self.fields.sample(column)]
+        moments = _moments(self.fields.sample(column))
+        dates = [moments.get(cell, "") for cell in self.fields.sample(column)]
         return dates[0] != dates[-1] and dates in (sorted(dates), sorted(dates, reverse=True))
 
 
-def _moment(cell: str) -> str | None:
-    if cell.isascii() and cell.isdigit():
-        is_epoch = len(cell) in (10, 13)
-        return datetime.fromtimestamp(int(cell[:10]), UTC).isoformat() if is_epoch else cell
-    return sortable_date(cell)
+def _moments(cells: set[str] | list[str]) -> dict[str, str]:
+    """A bare number is a year, or a Unix time in seconds or milliseconds."""
+    numbers = {
+        cell: datetime.fromtimestamp(int(cell[:10]), UTC).isoformat() if len(cell) in (10, 13) else cell
+        for cell in cells
+        if cell.isascii() and cell.isdigit()
+    }
+    return numbers | sortable_dates(cell for cell in cells if cell not in numbers)
 
 
 def _is_alarming(cell: str) -> bool:
