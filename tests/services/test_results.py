@@ -4,13 +4,13 @@ import hashlib
 import json
 import random
 import re
-import threading
 import uuid
 
 import pytest
 
 from agent_context import Client
 from tests.support.dialects import CHAT, prose
+from tests.support.memory import PeakGrowth
 from tests.support.refusals import refused
 from tests.support.services import Stack
 
@@ -106,21 +106,6 @@ def test_expired_and_unknown_pointers_are_different_errors(client, session_id):
     session.delete()
     with refused("RESULT_NOT_FOUND"):
         session.read(ref)
-
-
-class PeakGrowth(threading.Thread):
-    """The most that each process's resident memory rises by."""
-
-    def __init__(self, processes):
-        super().__init__(daemon=True)
-        self.start_sizes = {process: process.memory_info().rss for process in processes}
-        self.growth, self.done = dict.fromkeys(processes, 0), threading.Event()
-        self.start()
-
-    def run(self):
-        while not self.done.wait(0.02):
-            for process, size in self.start_sizes.items():
-                self.growth[process] = max(self.growth[process], process.memory_info().rss - size)
 
 
 def test_100_mb_streams_in_bounded_memory_and_reads_back_identical(tmp_path, redis_server, minio_server, session_id):

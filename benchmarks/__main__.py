@@ -1,0 +1,43 @@
+"""make bench [ARGS="warm cold"]"""
+
+import argparse
+import os
+import platform
+import tempfile
+from pathlib import Path
+
+from benchmarks import peers, results, turns
+from benchmarks.rig import Rig
+
+MEASURES = {
+    "warm": turns.warm,
+    "throughput": turns.throughput,
+    "cold": turns.cold,
+    "memory": turns.memory,
+    "spill": results.spill,
+    "isolation": results.isolation,
+    "workers": results.workers,
+    "peers": peers.against_headroom,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="make bench", description="Measures each cost beside its floor or its peer.")
+    parser.add_argument("measures", nargs="*", metavar="MEASURE", help=f"by default all: {', '.join(MEASURES)}")
+    parser.add_argument("--scorecard", type=Path, help="the scorecard's folder, which `peers` needs")
+    parser.add_argument("--peer-python", type=Path, help="a Python that has headroom-ai, which `peers` needs")
+    asked = parser.parse_args()
+    if unknown := set(asked.measures) - MEASURES.keys():
+        parser.error(f"there is no measure {min(unknown)!r}")
+    for name in [name for name in os.environ if name.startswith("AGENT_CONTEXT_")]:
+        del os.environ[name]
+
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}", flush=True)
+    with tempfile.TemporaryDirectory() as directory, Rig(Path(directory), asked.scorecard, asked.peer_python) as rig:
+        for name in asked.measures or MEASURES:
+            for figure in MEASURES[name](rig):
+                print(figure, flush=True)
+
+
+if __name__ == "__main__":
+    main()
