@@ -2,8 +2,9 @@
 
 import secrets
 import zlib
-from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from agent_context.v1 import session_pb2
 from assembly_service.configure import Changes
@@ -21,8 +22,7 @@ _JSON_SETTINGS: dict[str, tuple[tuple[type, ...], str]] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Incoming:
+class Incoming(msgspec.Struct, frozen=True):
     """One message as the caller sent it."""
 
     json: str
@@ -31,8 +31,7 @@ class Incoming:
     pinned: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Write:
+class Write(msgspec.Struct, frozen=True):
     attempt: Attempt
     changes: Changes
     messages: list[Incoming]

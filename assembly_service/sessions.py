@@ -5,8 +5,8 @@ import random
 import time
 import weakref
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 
+import msgspec
 from cachetools import LRUCache
 
 from assembly_service.draft import Draft
@@ -26,8 +26,7 @@ _MOST_ATTEMPTS = 40
 _INLINE_FOLD_BYTES = 256 << 10
 
 
-@dataclass(frozen=True, slots=True)
-class Commit:
+class Commit(msgspec.Struct, frozen=True):
     view: View
     record: Record | None
     """None if the write changed nothing."""
@@ -36,8 +35,7 @@ class Commit:
     """False for the answer to a retry, and for a write that changed nothing."""
 
 
-@dataclass(frozen=True, slots=True)
-class Attempt:
+class Attempt(msgspec.Struct, frozen=True):
     """How a write is told from its own retries, and from other writers' work."""
 
     known: Head | None = None

@@ -1,6 +1,6 @@
 """The terms that a session's requests are held to, from its settings, the model's facts and the policy."""
 
-from dataclasses import dataclass
+import msgspec
 
 from assembly_service.log.events import State
 from assembly_service.meter import Meter, ModelFacts, meter_for, model_facts
@@ -11,8 +11,7 @@ from context_common.policy.rules import Profile
 _USABLE_WINDOW = 0.95
 
 
-@dataclass(frozen=True, slots=True)
-class Terms:
+class Terms(msgspec.Struct, frozen=True):
     """`window`, `budget` and `trigger` are in the provider's tokens."""
 
     meter: Meter

@@ -40,7 +40,8 @@ class View:
         self._restore(state)
 
     def copy(self) -> "View":
-        twin = copy.copy(self)
+        twin = object.__new__(View)
+        twin.__dict__.update(self.__dict__)
         twin.state = copied(self.state)
         twin.messages, twin.marked, twin.result_tokens = self.messages[:], self.marked[:], self.result_tokens.copy()
         return twin

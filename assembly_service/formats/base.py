@@ -31,8 +31,7 @@ class Result:
     """The `kind` of its call. `result_message` needs it to answer, say, a Responses `custom_tool_call`."""
 
 
-@dataclass(frozen=True, slots=True)
-class Parts:
+class Parts(msgspec.Struct, frozen=True):
     """What a message means, whatever its format."""
 
     role: Role

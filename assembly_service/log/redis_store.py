@@ -8,9 +8,11 @@ from functools import partial
 from importlib.resources import files
 from typing import Any
 
+from redis.asyncio import RedisCluster
 from redis.exceptions import NoScriptError, ResponseError
 
 from assembly_service.log.checks import batch_after, check_follows, head_lost, rows_lost
+from assembly_service.log.redis_batches import Batches
 from assembly_service.log.redis_connection import RedisConnection
 from assembly_service.log.store import HASH_BYTES, Check, Head, Listing, Row, Tail
 from context_common.errors import Reason, Refusal
@@ -20,6 +22,7 @@ _SCRIPT = files(__package__).joinpath("session_log.lua").read_bytes()
 _SCRIPT_SHA = hashlib.sha1(_SCRIPT, usedforsecurity=False).hexdigest()
 _STORED, _TAIL, _LACKS_KNOWN, _EVICTED = range(4)
 _REQUEST_BYTES = 8
+_MOST_BATCHED_BYTES = 64 << 10
 
 
 class RedisLogStore:
@@ -27,6 +30,7 @@ class RedisLogStore:
         """Raises ValueError for a bad URL. `timeout` is how many seconds Redis has to answer."""
         self._connection = RedisConnection(url, timeout)
         self._redis = self._connection.client
+        self._batches = None if isinstance(self._redis, RedisCluster) else Batches(self._connection)
 
     async def read(self, owner: Owner, after: Head | None, check: Check, expires: float | None = None) -> Tail:
         return _tail(await self._run(owner, after, check, expires))
@@ -46,11 +50,12 @@ class RedisLogStore:
         return None if tail.written_as and not check.request_key else tail
 
     async def _run(
-        self, owner: Owner, after: Head | None, check: Check, expires: float | None, *write: bytes | str | int
+        self, owner: Owner, after: Head | None, check: Check, expires: float | None, entry: bytes = b"", *more: object
     ) -> Any:
         keys = _keys(owner.key)
         request = check.request_key and hashlib.blake2b(check.request_key, digest_size=_REQUEST_BYTES).digest()
         expiry = "" if expires is None else _millis(expires)
+        write = (entry, *more) if entry else ()
         arguments = (len(keys), *keys, *(after or (0, b"")), *(check.known or (-1, b"")), request, expiry, *write)
 
         async def evaluate() -> Any:
@@ -60,7 +65,11 @@ class RedisLogStore:
                 # EVAL also caches the script, and on just the node that lacks it.
                 return await self._redis.execute_command("EVAL", _SCRIPT, *arguments)
 
-        return await self._connection.call(evaluate, keys[0])
+        alone = partial(self._connection.call, evaluate, keys[0])
+        # A cold load or a large record would hold up the rest of its batch.
+        if self._batches and after and len(entry) < _MOST_BATCHED_BYTES:
+            return await self._batches.run(("EVALSHA", _SCRIPT_SHA, *arguments), alone)
+        return await alone()
 
     async def rows(self, owner: Owner, through: int) -> AsyncIterator[Row]:
         key, _ = _keys(owner.key)

@@ -4,6 +4,8 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+import msgspec
+
 from context_common.owner import Owner
 
 HASH_BYTES = 12
@@ -22,8 +24,7 @@ class Row(NamedTuple):
     record: bytes
 
 
-@dataclass(frozen=True, slots=True)
-class Check:
+class Check(msgspec.Struct, frozen=True):
     """What a caller wants to know of a log, whether it reads or appends."""
 
     known: Head | None = None

@@ -1,9 +1,10 @@
 """What every RPC goes through: authentication, load shedding, metrics, and the turning of errors into statuses."""
 
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import grpc
@@ -52,16 +53,25 @@ class Gate:
     async def call(self, method: str, context: Context, size: int = 0) -> AsyncIterator[Caller]:
         started, outcome = time.perf_counter(), "CANCELLED"
         try:
-            with self._counted(self._admit(context, size), size) as caller:
+            # A refused call is no load, or a crowd of retries would keep each other out.
+            caller = self._admit(context, size)
+            self._calls += 1
+            self._held_bytes += size
+            try:
                 yield caller
+            finally:
+                self._calls -= 1
+                self._held_bytes -= size
+                self._spooled_bytes -= caller.spooled_bytes
             outcome = "OK"
         except Exception as error:
             refusal = error if isinstance(error, Refusal) else self._bug(method, error)
             outcome, status = refusal.reason.name, status_of(refusal)
             await context.abort(status.code, status.details or "", status.trailing_metadata)
         finally:
-            _CALLS.labels(self._service, method, outcome).inc()
-            _SECONDS.labels(self._service, method).observe(time.perf_counter() - started)
+            calls, seconds = _series(self._service, method, outcome)
+            calls.inc()
+            seconds.observe(time.perf_counter() - started)
 
     async def receive(self, caller: Caller, stream: AsyncIterator[ProcessToolResultRequest], into: Spool) -> None:
         """Spools the chunks that follow a result's header."""
@@ -75,18 +85,6 @@ class Gate:
             self._spooled_bytes += len(chunk)
             self._shed("max_spooled_bytes", self._spooled_bytes, own=caller.spooled_bytes)
             await into.add(chunk)
-
-    @contextmanager
-    def _counted(self, caller: Caller, size: int) -> Iterator[Caller]:
-        """A refused call is no load, or a crowd of retries would keep each other out."""
-        self._calls += 1
-        self._held_bytes += size
-        try:
-            yield caller
-        finally:
-            self._calls -= 1
-            self._held_bytes -= size
-            self._spooled_bytes -= caller.spooled_bytes
 
     def _admit(self, context: Context, size: int) -> Caller:
         metadata = context.invocation_metadata() or ()
@@ -112,6 +110,11 @@ class Gate:
     def _bug(self, method: str, error: Exception) -> Refusal:
         _log.error("call_failed", service=self._service, method=method, **without_message(error))
         return Refusal(Reason.INTERNAL, f"{type(error).__name__} in the server; its log has the place")
+
+
+@cache
+def _series(service: str, method: str, outcome: str) -> tuple[Counter, Histogram]:
+    return _CALLS.labels(service, method, outcome), _SECONDS.labels(service, method)
 
 
 async def result_header(stream: AsyncIterator[ProcessToolResultRequest]) -> ResultHeader:

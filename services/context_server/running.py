@@ -27,6 +27,7 @@ from context_server.wiring import Shared, assembly_service, processor_service, s
 S = TypeVar("S", bound=ServerSettings)
 _ASSEMBLY_METRICS_PORT, _PROCESSOR_METRICS_PORT = 9464, 9465
 _THREADS = 32
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 _log = structlog.get_logger()
 
 
@@ -87,6 +88,8 @@ def run(start: Callable[[Shared, S], Awaitable[str]], settings: S) -> None:
             if greeting := await start(shared, settings):
                 print(greeting, flush=True)
             gc.freeze()  # what start-up made lives for ever, and scanning it would stall turns
+            # By default a collection comes every few calls, so it finds those in progress alive and scans them again.
+            gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
             await stop.wait()
             _log.info("draining")
 

@@ -55,6 +55,24 @@ async def test_a_restart_or_a_flushed_script_cache_fails_no_call(server, store):
     assert await append(store, OWNER, rows[-1].head, next_row(rows[-1].head)) is None
 
 
+async def test_appends_that_share_a_round_trip_each_get_their_own_outcome(server, store):
+    owners = [Owner("tenant", str(n)) for n in range(30)]
+    heads = [(await fill(store, owner, 1))[0].head for owner in owners]
+
+    def all_append(record):
+        appends = (append(store, o, h, next_row(h, record)) for o, h in zip(owners, heads, strict=True))
+        return asyncio.gather(*appends, return_exceptions=True)
+
+    assert await append(store, owners[7], heads[7], ahead := next_row(heads[7], b"ahead")) is None
+    reads = server.run("INFO", "stats")["total_reads_processed"]
+    assert await all_append(b"first") == [*[None] * 7, Tail([ahead], True), *[None] * 22]
+    assert server.run("INFO", "stats")["total_reads_processed"] - reads < 15
+    server.run("SCRIPT", "FLUSH")
+    assert [len(tail.rows) for tail in await all_append(b"second")] == [1] * 30
+    server.kill()
+    assert {refusal.reason for refusal in await all_append(b"third")} == {Reason.STORAGE_UNAVAILABLE}
+
+
 async def test_a_dead_server_is_unavailable(server, store):
     await store.ping()
     server.kill()
