@@ -1,12 +1,13 @@
 """What large tool results cost, and what they cost others."""
 
 import multiprocessing
+import os
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.sharedctypes import Synchronized
-from pathlib import Path
 from statistics import median, quantiles
+from typing import BinaryIO
 
 from agent_context import Client
 from benchmarks.rig import Figure, Rig, seconds
@@ -18,7 +19,7 @@ from tests.support.servers import wait_until
 _QUESTION = "Why did the checkout fail?"
 
 
-def process(client: Client, name: str, content: bytes | Path) -> None:
+def process(client: Client, name: str, content: bytes | BinaryIO) -> None:
     session = client.session(name, model="gpt-4o")
     result = session.process_tool_result(content, tool="fetch", call_id="c", query=_QUESTION, max_tokens=2_000)
     assert result.ref
@@ -26,18 +27,26 @@ def process(client: Client, name: str, content: bytes | Path) -> None:
 
 
 def spill(rig: Rig) -> Iterator[Figure]:
-    with (file := rig.directory / "large.log").open("wb") as out:
-        out.writelines(log_pieces(100))
-    s3, ours, plain = rig.minio.client(), [], []
-    with Client(rig.stack.address) as client:
-        process(client, rig.name(), records(0.1))
+    """Every line of a log is searched for evidence. Binary data is only stored, which shows the cost of the path."""
+    log, binary, s3 = rig.directory / "log", rig.directory / "binary", rig.minio.client()
+    log.write_bytes(b"".join(log_pieces(100)))
+    binary.write_bytes(os.urandom(10**8))
+    address, processor = rig.stack.address, rig.stack.processors[0].address
+    with Client(address) as usual, Client(address, processor_address=processor) as direct:
+        process(usual, rig.name(), records(0.1))
         peak = PeakGrowth([each for service in rig.stack.services for each in service.processes()])
-        for _ in range(5):
-            with file.open("rb") as content:
-                ours.append(seconds(process, client, rig.name(), content))
-            plain.append(seconds(s3.upload_file, str(file), rig.minio.bucket, rig.name()))
+        for name, client, file in (
+            ("Spilling a 100 MB log, against a boto3 upload", usual, log),
+            ("The same for binary data", usual, binary),
+            ("The same for binary data, straight to a processor", direct, binary),
+        ):
+            ours, plain = [], []
+            for _ in range(5):
+                with file.open("rb") as content:
+                    ours.append(seconds(process, client, rig.name(), content))
+                plain.append(seconds(s3.upload_file, str(file), rig.minio.bucket, rig.name()))
+            yield Figure(name, median(ours), median(plain), "s", at_most=2)
         peak.done.set()
-    yield Figure("Spilling a 100 MB log, against a boto3 upload", median(ours), median(plain), "s", at_most=2)
     yield Figure("The most that a process grew, against the result", max(peak.growth.values()) / 1e6, 100, "MB", 1)
 
 
@@ -77,7 +86,7 @@ def isolation(rig: Rig) -> Iterator[Figure]:
 
 def workers(rig: Rig) -> Iterator[Figure]:
     """Four callers send 2 MB of JSON each, straight to a processor."""
-    content, calls = records(2), 12
+    content, calls = records(2), 16
 
     def rate(address: str) -> float:
         with Client(rig.stack.address, processor_address=address) as client, ThreadPoolExecutor(4) as pool:
@@ -85,6 +94,6 @@ def workers(rig: Rig) -> Iterator[Figure]:
         return calls * len(content) / 1e6 / took
 
     with rig.service("processor", workers=1) as single:
-        rounds = [(rate(rig.stack.processors[0].address), rate(single.address)) for _ in range(4)]
+        rounds = [(rate(rig.stack.processors[0].address), rate(single.address)) for _ in range(6)]
     two, one = map(median, zip(*rounds[1:], strict=True))
     yield Figure("A processor with two workers, against one", two, one, "MB/s", at_least=1.6)

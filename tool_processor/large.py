@@ -15,6 +15,7 @@ from tool_processor.text.signals import STATUS_CUES, WEAK, severity, suspects
 from tool_processor.text.templates import rough_keys
 
 _PIECE_BYTES = 1 << 19
+_COUNTED_EVERY = 16
 _LONG_LINE = 2_000
 _FRAGMENT_CHARS = 400
 _MOST_TEMPLATES = 30_000
@@ -41,6 +42,7 @@ class Sieve:
     def __init__(self, brief: Brief, whole_lines: bool) -> None:
         self._brief, self._whole_lines = brief, whole_lines
         self.tokens = 0
+        """An estimate: counting every piece would take as long as all the rest."""
         self._place = 0
         self._number = 1
         self._head: list[_Line] = []
@@ -53,9 +55,11 @@ class Sieve:
         self._ends = max(_END_LINES, min(brief.budget // 10, 5_000))
 
     def sift(self, source: BinaryIO) -> Log:
-        ends_line = True
-        for text in _texts(source):
-            self.tokens += self._brief.count(text)
+        ends_line, density = True, 0.0
+        for number, text in enumerate(_texts(source)):
+            if number % _COUNTED_EVERY == 0:
+                density = self._brief.count(text) / max(1, len(text))
+            self.tokens += round(density * len(text))
             self._sift(text, starts_line=ends_line)
             ends_line = text.endswith("\n")
         found = (line for _, _, lines in (*self._failures, *self._matches) for line in lines)
