@@ -116,6 +116,8 @@ class SessionCore:
         return _values.tool_result(response)
 
     def read(self, ref: str | None, **fields: Any) -> Operation[Page]:
+        if not isinstance(fields.get("lines"), str | None):
+            raise ContextError(Reason.INVALID_ARGUMENT, f'lines is text such as "120-180", not {fields["lines"]!r}')
         fields = _checked(assembly_pb2.ReadToolResultRequest, {"ref": _required(ref), **fields})
         response = yield Unary("ReadToolResult", assembly_pb2.ReadToolResultRequest(session_id=self.id, **fields))
         return Page(response.text, response.next_cursor or None)

@@ -17,6 +17,7 @@ MEASURES = {
     "spill": results.spill,
     "isolation": results.isolation,
     "workers": results.workers,
+    "growth": results.growth,
     "peers": peers.against_headroom,
 }
 

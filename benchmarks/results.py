@@ -1,5 +1,6 @@
 """What large tool results cost, and what they cost others."""
 
+import io
 import multiprocessing
 import os
 import time
@@ -15,8 +16,14 @@ from benchmarks.texts import exchange, log_pieces, records
 from benchmarks.turns import opened
 from tests.support.memory import PeakGrowth
 from tests.support.servers import wait_until
+from tool_processor.job import Job
+from tool_processor.reduce import reduce
 
 _QUESTION = "Why did the checkout fail?"
+_AWKWARD = (
+    *(b" ", b"x", b"1", b"\n", b",", b'"', b"[", b"<a>", b"<html><div>x", b"&x;", b"\x1b[", b"<|endoftext|> "),
+    *(b"caf\xe9 au lait, and more words\n", "没有标点的话".encode(), b'{"a": NaN, "b": "\\ud83d"}\n', b"a,b,1\n"),
+)
 
 
 def process(client: Client, name: str, content: bytes | BinaryIO) -> None:
@@ -97,3 +104,16 @@ def workers(rig: Rig) -> Iterator[Figure]:
         rounds = [(rate(rig.stack.processors[0].address), rate(single.address)) for _ in range(6)]
     two, one = map(median, zip(*rounds[1:], strict=True))
     yield Figure("A processor with two workers, against one", two, one, "MB/s", at_least=1.6)
+
+
+def growth(_: Rig) -> Iterator[Figure]:
+    """Linear work takes ten times as long on ten times the content. Quadratic work takes a hundred."""
+
+    def took(unit: bytes, size: int) -> float:
+        content, job = unit * (size // len(unit)), Job("fetch", 2_000, "ref_0", _QUESTION)
+        return min(seconds(reduce, io.BytesIO(content), len(content), job) for _ in range(2))
+
+    times = [(took(unit, 10**6), took(unit, 10**5), unit) for unit in _AWKWARD]
+    large, small, unit = max(times, key=lambda each: each[0] / each[1])
+    yield Figure(f"1 MB against 0.1 MB, at worst: {unit[:20]!r}", large, small, "s", at_most=20)
+    yield Figure("One line of 50 MB against 5 MB", took(b"word, ", 5 * 10**7), took(b"word, ", 5 * 10**6), "s", 20)

@@ -18,12 +18,6 @@ from tool_processor.text.prose import read_prose
 from tool_processor.text.templates import rough_keys
 from tool_processor.verbatim import is_verbatim
 
-STRATEGIES = (
-    *("prune", "strict", "denoise", "mcp", "records", "log", "diff", "html", "prose"),
-    *("verbatim", "piecewise", "binary", "decode", "head_and_tail", "fault"),
-)
-"""Every name that `Reduction.strategies` can hold."""
-
 _SMALL_TOKENS = 200
 _BULKY = frozenset(("log", "html", "binary", "piecewise", "head_and_tail"))
 

@@ -43,10 +43,11 @@ def apply_strategies(text: str, tokens: int, brief: Brief, ruling: Ruling) -> Ou
     """The text is empty where a result is over its cap and none of its units fits."""
     text = text.removeprefix("\ufeff")
     fits = tokens <= brief.budget
-    document = read_json(text) if fits else _read(text)
+    has_fields = bool(ruling.rule.keep or ruling.rule.drop or ruling.strict)
+    # A table or XML that fits is rewritten only where a rule asks for it.
+    document = read_json(text) if fits and not has_fields else _read(text)
     if document is None:
         return Outcome() if fits else _selected_text(text, brief)
-    has_fields = bool(ruling.rule.keep or ruling.rule.drop or ruling.strict)
     content = mcp.unwrap(document.value)
     if content and (not fits or has_fields or content.has_media):
         outcome = _unwrapped(content, brief, ruling)

@@ -27,7 +27,7 @@ class Workers:
         _WORKERS.set(count)
 
     async def warm_up(self) -> None:
-        """Starts the processes. On a busy machine that can take longer than a call may."""
+        """Waits for the processes. On a busy machine they can take longer to start than a call may."""
         await asyncio.gather(*(self.run(int) for _ in range(self._count)))
 
     async def run(self, work: Callable[[], T]) -> T:
@@ -38,24 +38,36 @@ class Workers:
         except BrokenProcessPool:
             # A worker was killed, most likely for its memory. Its calls fail; later ones get a new pool.
             if pool is self._pool:
+                _kill_workers()
                 self._pool = self._new_pool()
             raise
 
     def close(self) -> None:
         """Calls have drained by now, so whatever a worker is still doing is wanted by no one."""
-        for worker in multiprocessing.active_children():
-            worker.kill()
+        _kill_workers()
         self._pool.shutdown(cancel_futures=True)
 
     def _new_pool(self) -> ProcessPoolExecutor:
         # Spawned, because gRPC's threads do not survive a fork.
         context = multiprocessing.get_context("spawn")
-        return ProcessPoolExecutor(self._count, context, initializer=_become_worker, initargs=(self._engine,))
+        pool = ProcessPoolExecutor(self._count, context, initializer=_become_worker, initargs=(self._engine,))
+        # Ctrl-C and systemd signal the whole process group, but the parent has calls to drain first. Workers start
+        # now, and inherit this mask for life.
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))
+        try:
+            for _ in range(self._count):
+                pool.submit(int)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        return pool
+
+
+def _kill_workers() -> None:
+    for worker in multiprocessing.active_children():
+        worker.kill()
 
 
 def _become_worker(engine: Engine) -> None:
-    # Ctrl-C reaches the whole process group; the parent drains its calls first, and then stops the workers.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     use_engine(engine)
     import tool_processor.processing  # noqa: F401 (loaded now, not during the first call)

@@ -33,6 +33,10 @@ class Batches:
         finally:
             self._send_next()
 
+    async def close(self) -> None:
+        while self._sender and not self._sender.done():
+            await self._sender
+
     def _send_next(self) -> None:
         self._busy = bool(self._waiting)
         self._sender = asyncio.create_task(self._send()) if self._waiting else None

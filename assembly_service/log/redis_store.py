@@ -128,6 +128,8 @@ class RedisLogStore:
         ]
 
     async def close(self) -> None:
+        if self._batches:
+            await self._batches.close()
         await self._connection.close()
 
 

@@ -82,6 +82,8 @@ def parse_path(text: str) -> FieldPath:
 def _named(name: str, text: str) -> Step:
     if name in ("*", "**"):
         return Wildcard(name)
+    if "，" in name:
+        raise ValueError(f'{text!r} has a full-width comma: separate paths with ",", or write such a key as ["{name}"]')
     if "*" in name:
         raise ValueError(f"{text!r} is not a field path: * stands for a whole key, and cannot be part of {name!r}")
     return name

@@ -4,6 +4,8 @@ import re
 import pytest
 
 from tests.reduction.samples import orders, reduced, table
+from tool_processor.question.dates import sortable_dates
+from tool_processor.question.quantities import with_digits
 
 ORDERS = orders()
 HEAD, ROWS = list(ORDERS[0]), [list(map(str, order.values())) for order in ORDERS]
@@ -45,7 +47,11 @@ def test_a_named_record_is_shown_whole(content, question):
         ("Which orders were cancelled?", [17, 78, 139]),
         ("哪些订单被取消了？", [17, 78, 139]),
         ("Which orders have a total over 5,000?", [88]),
+        ("金额超过五千的订单", [88]),
+        ("金额在9000到9900之间的订单", [88]),
+        ("Which orders were placed since October?", [140]),
         ("Which order has the largest total?", [88]),
+        ("What is the largest order?", [88]),
         ("金额最大的订单是哪个？", [88]),
         ("What is the latest order?", [140]),
     ],
@@ -65,6 +71,64 @@ def test_dates_that_could_be_read_either_way_are_not_ranked():
     rows = [{"id": f"A{n}", "created": f"{n % 12 + 1:02}/{n % 11 + 1:02}/2026"} for n in range(300)]
     assert "latest created" not in reduced(table(rows), "Which is the latest?").text
     assert "latest created" in reduced(table([rows[0] | {"created": "13/01/2026"}, *rows]), "Which is the latest?").text
+
+
+@pytest.mark.parametrize(
+    ("state", "question"),
+    [
+        ("delivered", "Which orders are not delivered yet?"),
+        ("Delivered", "Which haven't been delivered?"),
+        ("delivered", "哪些订单还没有签收？"),
+        ("已签收", "哪些订单还没有签收？"),
+    ],
+)
+def test_a_negated_state_selects_the_other_records(state, question):
+    rows = [order | {"status": "held" if n in (70, 150) else state} for n, order in enumerate(ORDERS)]
+    assert re.search(r"2 have status other than .*#W70\b.*#W150\b", reduced(rows, question, 350).text, re.DOTALL)
+
+
+def test_a_state_that_is_itself_a_negation_is_looked_for():
+    nodes = [{"name": f"node-{n}", "state": {90: "NotReady", 20: "Unknown"}.get(n, "Ready")} for n in range(200)]
+    assert "node-90" in reduced(nodes, "Which node is not ready?", 200).text
+
+
+def test_a_chinese_name_may_hold_a_common_word():
+    rows = [{"单号": f"D{n}", "客户": f"{'张李'[n % 2]}伟", "城市": "成县" if n % 35 else "成都"} for n in range(300)]
+    assert "5 best matches" in reduced(rows, "张伟在成都的订单").text
+
+
+@pytest.mark.parametrize("spoken", ["十五=15", "两百零五=205", "一万五=15000", "三万零二十=30020", "二十万=200000"])
+def test_chinese_numerals_are_read_beside_a_comparison(spoken):
+    words, digits = spoken.split("=")
+    assert with_digits(f"一共超过{words}元") == f"一共超过{digits}元"
+
+
+@pytest.mark.parametrize(
+    ("early", "late"),
+    [
+        ("3/24/2027 9:15 AM", "3/24/2027 1:30 PM"),
+        ("2027-03-24 9:15", "2027-03-24 10:15"),
+        ("2027-01-02T01:00:00Z", "2027-01-01T23:00:00-08:00"),
+    ],
+)
+def test_times_of_day_are_compared_as_times(early, late):
+    assert sortable_dates([early, late])[early] < sortable_dates([early, late])[late]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,story,state\nA1,buy now,new\nA2,buy more,old\nA3,buy all,new\n",
+        "<order><id>A1</id><story>buy now</story></order>",
+        '```json\n{"id": "A1", "story": "buy now"}\n```\nThat is all.',
+        '{"id": "A1", "story": "buy now", "mean": NaN}',
+    ],
+)
+def test_a_rule_prunes_a_small_result_of_any_structure(content):
+    assert reduced(content).strategies == ()
+    text = reduced(content, rule={"drop": ["**.story"]}).text
+    assert "A1" in text
+    assert "buy" not in text
 
 
 def test_the_calls_arguments_choose_too():

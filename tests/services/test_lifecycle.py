@@ -44,6 +44,25 @@ def test_no_process_is_left_behind(tmp_path, stop):
         assert "Traceback" not in server.output()
 
 
+def test_workers_outlast_a_signal_to_the_group_and_one_that_is_killed_is_replaced(tmp_path):
+    with Service("serve", tmp_path, workers=2) as server, Client(server.address) as client:
+        workers = [process for process in server.processes() if "--multiprocessing-fork" in process.cmdline()]
+        session = client.session("s", model="gpt-4o")
+
+        def processed():
+            return not session.process_tool_result(prose(3_000), tool="t", call_id="c", max_tokens=100).degraded
+
+        for worker, stop in zip(workers, (signal.SIGINT, signal.SIGTERM), strict=True):
+            worker.send_signal(stop)
+        assert processed()
+        assert not any(map(is_gone, workers))
+        workers[0].kill()
+        wait_until(lambda: not processed(), "the loss to be noticed")
+        wait_until(processed, "new workers")
+        assert server.terminate() == 0
+        assert is_gone(workers[1])
+
+
 def test_grpcurl_finds_the_service_and_its_health_by_reflection(server):
     def grpcurl(*words):
         return subprocess.check_output([require("grpcurl"), "-plaintext", server.address, *words], text=True)

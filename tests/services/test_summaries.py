@@ -8,7 +8,7 @@ import pytest
 from agent_context import Client, ContextError
 from context_common.tokens import count_tokens
 from tests.support import fake_summarizer as fake
-from tests.support.dialects import CHAT, extends, prose
+from tests.support.dialects import extends, prose
 from tests.support.services import Service
 
 WINDOW = 8192
@@ -88,13 +88,13 @@ def test_a_result_is_summarized_and_its_error_leads(open_session, say, model):
 
 
 @pytest.mark.parametrize("failure", FAILURES)
-def test_when_the_model_fails_rules_are_used_and_no_error_text_gets_in(client, session_id, model, failure):
+def test_when_the_model_fails_rules_are_used_and_no_error_text_gets_in(client, session_id, model, failure, say):
     model.behaviour = FAILURES[failure]
-    session = client.session(session_id, **CHAT.settings(max_input_tokens=3000))
-    session.assemble(CHAT.user(TASK))
-    turns = rounds(session, CHAT)
+    session = client.session(session_id, **say.settings(max_input_tokens=3000))
+    session.assemble(say.user(TASK))
+    turns = rounds(session, say)
     until_asked(model, turns)
-    shown = CHAT.shown(next(compactions(turns)))
+    shown = say.shown(next(compactions(turns)))
     assert TASK in shown
     assert "lookup" in shown.partition("[End of summary]")[0].partition("[Summary of")[2]
 

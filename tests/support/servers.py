@@ -255,12 +255,6 @@ class RedisSentinel(_Arrangement):
         _, port = self.sentinel.run("SENTINEL", "get-master-addr-by-name", "main")
         return next(node for node in self.nodes if node.port == int(port))
 
-    def fail_over(self):
-        """Kills the primary, and waits until Sentinel names the other node."""
-        old = self.primary()
-        old.kill()
-        wait_until(lambda: self.primary() is not old, "a failover")
-
 
 class RedisCluster(_Arrangement):
     """Three primaries, in `nodes`."""

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = (
@@ -22,9 +24,12 @@ _FORMS = tuple(
         rf"\b(?P<day>[0-9]{{1,2}})\.(?P<month>[0-9]{{1,2}})\.{_YEAR}\b",
         rf"\b(?P<month>[0-9]{{1,2}})/(?P<day>[0-9]{{1,2}})/{_YEAR}\b",
         rf"\b(?P<day>[0-9]{{1,2}})/(?P<month>[0-9]{{1,2}})/{_YEAR}\b",
+        rf"(?:(?<=\bin )|(?<=since )|(?<=after )|(?<=until )|(?<=before )){_MONTH}",
     )
 )
 _ISO = re.compile(r"[12][0-9]{3}-[0-9]{2}-[0-9]{2}")
+_OFFSET = re.compile(r"[-+][0-9]{2}:?[0-9]{2}$")
+_CLOCK = re.compile(r"([0-9]{1,2})(:[0-9]{2}[0-9:.]*) ?(?:([ap])m)?", re.IGNORECASE)
 _SLASHED = re.compile(r"([0-9]{1,2})/([0-9]{1,2})/[12][0-9]{3}")
 
 
@@ -61,7 +66,7 @@ def dates_in(text: str) -> Iterator[Date]:
             overlaps = any(start < b and a < end and (a, b) != (start, end) for a, b in taken)
             if 1 <= month <= 12 and day <= 31 and not overlaps:
                 taken.append((start, end))
-                yield Date(int(parts["year"] or 0), month, day, (start, end))
+                yield Date(int(parts.get("year") or 0), month, day, (start, end))
 
 
 def _month_number(name: str) -> int:
@@ -88,6 +93,16 @@ def sortable_dates(cells: Iterable[str]) -> dict[str, str]:
 
 def _readings(cell: str) -> list[str]:
     if _ISO.match(cell):
-        return [cell]
-    dates = dates_in(cell) if 8 <= len(cell) <= 40 else ()
-    return list(dict.fromkeys(date.iso + cell[date.span[1] :] for date in dates if date.year and date.span[0] <= 5))
+        if _OFFSET.search(cell, 16):
+            with suppress(ValueError, OverflowError):
+                return [datetime.fromisoformat(cell).astimezone(UTC).isoformat()]
+        return [cell if cell[13:14] == ":" and cell[-1] not in "Mm" else cell[:10] + _time_in(cell[10:])]
+    dates = [date for date in dates_in(cell) if date.year and date.span[0] <= 5] if 8 <= len(cell) <= 40 else ()
+    return list(dict.fromkeys(date.iso + _time_in(cell[date.span[1] :]) for date in dates))
+
+
+def _time_in(rest: str) -> str:
+    if not (found := _CLOCK.search(rest)):
+        return rest
+    hour = int(found[1]) % 12 + 12 * (found[3].lower() == "p") if found[3] else int(found[1])
+    return f" {hour:02}{found[2]}"

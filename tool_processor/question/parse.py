@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from tool_processor.question.dates import dates_in
-from tool_processor.question.quantities import Condition, Extreme, conditions_in, extremes_in
+from tool_processor.question.quantities import Condition, Extreme, conditions_in, extremes_in, with_digits
 from tool_processor.question.vocabulary import (
     ABOUT_FAILURE,
     ABOUT_MANY,
@@ -29,6 +29,12 @@ _ARGUMENT_WEIGHT = 0.6
 _QUOTED = re.compile(r"""["“`《「]([^"“”`《》「」\n]{2,120})["”`》」]|(?<!\w)['‘]([^'‘’\n]{2,120})['’](?!\w)""")
 _TOKEN = re.compile(rf"[^\W{CJK}]+(?:(?:[-./:@]+|(?<=[0-9]),(?=[0-9]{{3}}))[^\W{CJK}]+)*")
 _CJK_RUN = re.compile(f"[{CJK}]+")
+_DENIED = re.compile(
+    r"(?:\b(?:not|never|except|other than)|n['’]t) (?:(?:yet|been|be|in) )*([a-z_]{3,})"
+    rf"|(?:(?<!有)没有?|未|(?<!是)不是)被?([{CJK}]{{2}})"
+)
+# These are mostly conjunctions and adverbs, but also parts of words and names: 成都, 和平, 在线.
+_HALF_STOPPED = re.compile(rf"(?=([和在有都就][{CJK}]|[{CJK}][和在有都就]))")
 _ORDINAL = re.compile(r"([0-9]+)(?:st|nd|rd|th)")
 _CLOCK = re.compile(r"(?<![0-9:])[0-9]{2}:[0-9]{2}(?::[0-9]{2})?")
 _ARGUMENT_VALUE = re.compile(r'"((?:[^"\\]|\\.)*+)"(\s*:)?|([0-9]{3,})')
@@ -49,6 +55,8 @@ class Question:
     terms: tuple[Term, ...] = ()
     related: tuple[Term, ...] = ()
     """Other words for what the request says."""
+    denied: tuple[tuple[str, ...], ...] = ()
+    """The spellings of each word that the request negates, as in "not delivered"."""
     words: tuple[str, ...] = ()
     """The words that may name fields."""
     conditions: tuple[Condition, ...] = ()
@@ -58,7 +66,7 @@ class Question:
 
 
 def parse_question(query: str, arguments: str = "") -> Question:
-    request = _tidy(query)
+    request = with_digits(_tidy(query))
     lowered = request.lower()
     conditions = tuple(conditions_in(lowered))[:4]
     extremes = tuple(extremes_in(lowered))[:4]
@@ -77,6 +85,9 @@ def parse_question(query: str, arguments: str = "") -> Question:
         text=lowered,
         terms=_strongest(terms),
         related=_strongest(related),
+        denied=tuple(
+            (word, *STATES.get(word, ())) for found in _DENIED.finditer(lowered) for word in [found[1] or found[2]]
+        )[:4],
         words=words,
         conditions=conditions,
         extremes=extremes,
@@ -132,6 +143,9 @@ def _terms(request: str) -> Iterator[Term]:
         if second.start() - first.end() == 1 and not {left, right} & STOP_WORDS:
             yield Term(tuple(f"{left}{mark}{stem(right)}" for mark in (" ", "", "_", "-")), 0.5, f"{left} {right}")
     yield from (Term(english, 1.0) for chinese, english in STATES.items() if chinese in request)
+    for pair in _HALF_STOPPED.findall(request):
+        if CHINESE_STOP_WORDS.sub("", pair):
+            yield Term((pair,), 0.7, pair)
     for run in _CJK_RUN.findall(CHINESE_STOP_WORDS.sub(" ", request)):
         yield Term((run,), 1.0 if len(run) > 1 else 0.3, run)
         yield from (Term((character,), 0.15) for character in run)

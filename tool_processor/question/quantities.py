@@ -29,8 +29,14 @@ _COMPARISONS = tuple(
         (rf"{_AMOUNT}(?: (?:or|and) (?:less|fewer|lower|below|under|younger)|及?以下|以内)", False, True),
         (rf"\bbetween {_AMOUNT} and", True, True),
         (rf"\band(?<=[0-9] and) {_AMOUNT}", False, True),
+        (rf"{_AMOUNT}(?= ?[到至和~] ?{_NUMBER}[^0-9]{{0,3}}之间)", True, True),
+        (rf"[到至和~] ?{_AMOUNT} ?之间", False, True),
     )
 )
+_CHINESE_DIGITS = {character: value for value, character in enumerate("零一二三四五六七八九")} | {"两": 2}
+_CHINESE_UNITS = {"十": 10, "百": 100, "千": 1_000, "万": 10_000}
+_NUMERAL = "[一二两三四五六七八九十][零一二两三四五六七八九十百千万]{0,16}"
+_CHINESE_NUMBER = re.compile(rf"(?<=超过|不到|至少|至多|[大高多低小少]于){_NUMERAL}|{_NUMERAL}(?=\w{{0,2}}?以[上下内])")
 _AFTER = re.compile(r"\b(after|since|newer than|later than|before|until|older than|earlier than|prior to) (?:the )?")
 _CELL = re.compile(rf"[\s\"]{{0,3}}[$€£¥]? ?({_NUMBER}(?:e[-+]?[0-9]{{1,2}})?) ?([a-zµμ]*)", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"-?[0-9]{1,3}(?:[.\s]?[0-9]{3}){0,5},(?:[0-9]{1,2}|[0-9]{4,20})")
@@ -61,7 +67,7 @@ _SUPERLATIVES = tuple(
 @dataclass(frozen=True, slots=True)
 class Condition:
     bound: float | str
-    """A number as it was written, or the start of an ISO date."""
+    """A number as it was written, or the start of an ISO date, which may lack its year: `-03`."""
     above: bool
     inclusive: bool
     unit: str
@@ -117,6 +123,25 @@ def amount_in(cell: str) -> tuple[float, str] | None:
     return float(found[1].replace(",", "")), known_unit(found[2])
 
 
+def with_digits(request: str) -> str:
+    """超过一万五千 becomes 超过15000. Only beside a comparison, since elsewhere these characters are parts of words."""
+
+    def value(found: re.Match[str]) -> str:
+        total = section = digit = unit = 0
+        for character in found[0]:
+            if character in _CHINESE_DIGITS:
+                digit = _CHINESE_DIGITS[character]
+                unit = unit if digit else 0
+            elif (unit := _CHINESE_UNITS[character]) == 10_000:
+                total, section, digit = (total + section + digit) * unit, 0, 0
+            else:
+                section, digit = section + (digit or 1) * unit, 0
+        # The last unit may go unsaid: 一万五 is 15,000.
+        return str(total + section + digit * max(1, unit // 10))
+
+    return _CHINESE_NUMBER.sub(value, request)
+
+
 def conditions_in(request: str) -> Iterator[Condition]:
     """`request` is in lower case."""
     taken: set[int] = set()
@@ -138,7 +163,7 @@ def conditions_in(request: str) -> Iterator[Condition]:
 
 
 def _date_conditions(request: str) -> Iterator[Condition]:
-    moments = [(date.iso, date.span) for date in dates_in(request) if date.year]
+    moments = [(date.iso, date.span) for date in dates_in(request)]
     moments += [(found[1], found.span()) for found in re.finditer(r"(?<![0-9])([12][0-9]{3})(?![0-9])年?", request)]
     seen: set[int] = set()
     for iso, (start, end) in moments:

@@ -33,9 +33,11 @@ def read_json(text: str) -> Document | None:
 def read_json_among_text(text: str) -> Document | None:
     """JSON under a short title, in a code fence or nearly valid, or a log of JSON lines with others among them."""
     if first := _VALUE_LINE.search(text[:_LONGEST_TITLE]):
-        title, body = text[: first.start()], text[first.start() :].rstrip().removesuffix("```")
-        if (value := _container(body) or _container(_mended(body))) is not None:
-            return None if too_deep(value) else Document(value, "json", title=_FENCE.sub("", title).strip())
+        title, body = text[: first.start()], text[first.start() :]
+        body, _, after = body.partition("\n```")
+        if len(after) <= _LONGEST_TITLE and (value := _container(body) or _container(_mended(body))):
+            words = " ".join(filter(None, (_FENCE.sub("", title).strip(), after.strip())))
+            return None if too_deep(value) else Document(value, "json", title=words)
     sample = [line for line in text[:20_000].split("\n") if line.strip()]
     return _read_lines(text, others=True) if 2 * sum(line[0] in "{[" for line in sample) >= len(sample) else None
 

@@ -3,6 +3,7 @@
 import heapq
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
 from itertools import pairwise
@@ -50,7 +51,10 @@ class Ranking:
     def _score_terms(self) -> None:
         index, partial = self._index, dict[int, float]()
         field_words = {word for column in self._asked for word in re.split(r"[\W_]+", column.lower())}
+        denied = [word for spellings in self.question.denied if self._score_denial(spellings) for word in spellings]
         for term in self.question.terms:
+            if any(spelling in word or word in spelling for word in denied for spelling in term.spellings):
+                continue
             rows = index.matching(term)
             # A word that names a field is seldom also what to look for in the values.
             names_field = term.word in field_words or term.word.removesuffix("s") in field_words
@@ -63,6 +67,24 @@ class Ranking:
                 self._score_whole_values(term, rows, 0.3 if names_field else 1)
         for row, score in index.by_length(partial).items():
             self.scores[row] = self.scores.get(row, 0.0) + score
+
+    def _score_denial(self, spellings: tuple[str, ...]) -> bool:
+        """Favours the records that lack a denied state. Best are those that deny it themselves, as `NotReady` does."""
+        index, count = self._index, len(self.collection.rows)
+        denials = (f"{no}{word}" for no in ("not ", "not_", "not", "un", "未") for word in spellings)
+        if denying := sorted({row for denial in denials for row in index.holding(denial)}):
+            add(self.scores, denying, 2 + index.rarity(len(denying)))
+            return True
+        state = re.compile(rf"已?(?:{'|'.join(map(re.escape, spellings))})(?:l?ed)?", re.IGNORECASE)
+        for row in [row for word in spellings for row in index.holding(word)[:1]]:
+            for column, cell in self.collection.rows[row].items():
+                if state.fullmatch(cell):
+                    others = [at for at in range(count) if not state.fullmatch(self.collection.cell(at, column))]
+                    add(self.scores, others, 2 + index.rarity(len(others)))
+                    self.remarks.append(f"{len(others):,} have {column} other than {cell}")
+                    self.tested.append(column)
+                    return True
+        return False
 
     def _score_whole_values(self, term: Term, rows: list[int], weight: float) -> None:
         """A field that is the term counts for more than one that mentions it, and more again if it is named too."""
@@ -98,7 +120,9 @@ class Ranking:
         by_date = isinstance(condition.bound, str)
         for column in self._columns_for(condition.about, "date" if by_date else "", by_date)[:1]:
             if by_date:
-                rows = [row for row, date in self._dates(column) if condition.holds_on(date)]
+                dates = self._dates(column)
+                condition = _with_year(condition, max((date for _, date in dates), default=""))
+                rows = [row for row, date in dates if condition.holds_on(date)]
             else:
                 rows = [row for row, amount, unit in self._amounts(column) if condition.holds(amount, unit)]
             sign = (">" if condition.above else "<") + ("=" if condition.inclusive else "")
@@ -149,7 +173,6 @@ class Ranking:
             c: near.get(c, 0) + 0.3 * nearest.get(c, 0) + 0.4 * fields.asked.get(c, 0) for c in (*near, *fields.asked)
         }
         candidates = sorted((c for c in merit if or_any or c in near), key=lambda column: -merit[column])[:60]
-        candidates += list(self.collection.columns)[:100] if or_any and (by_date or not candidates) else []
 
         def fits(column: str) -> bool:
             if fields.is_date(column) or fields.is_epoch(column):
@@ -158,7 +181,9 @@ class Ranking:
                 return column.lower().endswith("year")
             return fields.is_numeric(column) and not re.search(r"(?:\b|_)id$|Id$", column)
 
-        fitting = [column for column in dict.fromkeys(candidates) if fits(column)]
+        fitting = list(filter(fits, candidates))
+        if or_any and (by_date or not fitting):
+            fitting += (c for c in list(self.collection.columns)[:100] if c not in fitting and fits(c))
         return sorted(fitting, key=lambda column: len(set(fields.sample(column))) == 1 < len(fields.sample(column)))
 
     def _keys(self, column: str) -> dict[int, tuple[float, str]]:
@@ -222,6 +247,14 @@ class Ranking:
         moments = _moments(self.fields.sample(column))
         dates = [moments.get(cell, "") for cell in self.fields.sample(column)]
         return dates[0] != dates[-1] and dates in (sorted(dates), sorted(dates, reverse=True))
+
+
+def _with_year(condition: Condition, latest: str) -> Condition:
+    """A month without its year is the last such month that the data reaches."""
+    bound = str(condition.bound)
+    if not bound.startswith("-") or not latest[:4].isdecimal():
+        return condition
+    return replace(condition, bound=f"{int(latest[:4]) - (latest[4:] < bound)}{bound}")
 
 
 def _moments(cells: set[str] | list[str]) -> dict[str, str]:

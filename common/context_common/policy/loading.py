@@ -56,6 +56,8 @@ def _read_yaml(content: bytes, file: str) -> tuple[yaml.Node, object]:
         cause = ", ".join(part for part in (error.context, error.problem) if part)
         if "alias" in cause:
             cause += "; a name or path that starts with * needs quotes"
+        elif "but got '['" in cause:
+            cause += "; inside a [...] list, a path with brackets needs quotes"
         mark = error.problem_mark or error.context_mark
         raise PolicyError(
             f"{file}:{mark.line + 1}:{mark.column + 1}: {cause}" if mark else f"{file}: {cause}"

@@ -10,7 +10,7 @@ from context_server.connection import Connection
 
 
 def demo(connection: Connection) -> None:
-    """Run a scripted support agent with one huge tool result, turn by turn. Needs no model and no server."""
+    """Run a scripted support agent with one huge tool result. Needs no model, and starts a server if need be."""
     from context_server.demo_agent import MAX_INPUT_TOKENS, MODEL, SYSTEM, TOOLS, Agent
     from context_server.reports import demo_text, terminal
 
