@@ -15,7 +15,9 @@ from context_common.owner import DEFAULT_TENANT
 from context_common.telemetry import configure_logs
 from context_server.connection import Connection
 from context_server.settings import ServeSettings
-from context_server.wiring import assembly_service, processor_service, shared_parts
+from context_server.wiring.assembly import assembly_service
+from context_server.wiring.processor import processor_service
+from context_server.wiring.shared import shared_parts
 
 PATIENCE_SECONDS = 600
 """On a busy machine a slow answer is better than a degraded one, which would change the figures."""

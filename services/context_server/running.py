@@ -22,16 +22,19 @@ from context_common.tokens import use_engine
 from context_server.flags import SetupError
 from context_server.security import processor_credentials
 from context_server.settings import ASSEMBLY_PORT, AssemblySettings, ProcessorSettings, ServerSettings, ServeSettings
-from context_server.wiring import Shared, assembly_service, processor_service, shared_parts
+from context_server.wiring.shared import Shared, shared_parts
 
 S = TypeVar("S", bound=ServerSettings)
 _ASSEMBLY_METRICS_PORT, _PROCESSOR_METRICS_PORT = 9464, 9465
 _THREADS = 32
-_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 _log = structlog.get_logger()
 
 
 async def start_both(shared: Shared, settings: ServeSettings) -> str:
+    # Each service is imported where it is started, so that neither loads the other's libraries.
+    from context_server.wiring.assembly import assembly_service
+    from context_server.wiring.processor import processor_service
+
     processor = await processor_service(shared, settings)
     # A socket in a private folder needs no certificate, and no other user of the machine can reach it.
     folder = shared.stack.enter_context(tempfile.TemporaryDirectory(prefix="agent-context-"))
@@ -57,6 +60,8 @@ async def start_both(shared: Shared, settings: ServeSettings) -> str:
 
 
 async def start_assembly(shared: Shared, settings: AssemblySettings) -> str:
+    from context_server.wiring.assembly import assembly_service
+
     processors = [address.strip() for address in settings.processor.split(",")]
     listener = await assembly_service(shared, settings, processors, processor_credentials(settings))
     address = listener.listen(settings.port)
@@ -67,6 +72,8 @@ async def start_assembly(shared: Shared, settings: AssemblySettings) -> str:
 
 
 async def start_processor(shared: Shared, settings: ProcessorSettings) -> str:
+    from context_server.wiring.processor import processor_service
+
     listener = await processor_service(shared, settings)
     address = listener.listen(settings.port)
     metrics = _serve_metrics(shared, settings, _PROCESSOR_METRICS_PORT)
@@ -88,8 +95,6 @@ def run(start: Callable[[Shared, S], Awaitable[str]], settings: S) -> None:
             if greeting := await start(shared, settings):
                 print(greeting, flush=True)
             gc.freeze()  # what start-up made lives for ever, and scanning it would stall turns
-            # By default a collection comes every few calls, so it finds those in progress alive and scans them again.
-            gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
             await stop.wait()
             _log.info("draining")
 

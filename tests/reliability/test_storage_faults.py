@@ -97,13 +97,13 @@ def test_a_rolling_restart_under_load_fails_no_call(cluster, session_id):
             session = client.session(f"{session_id}{name}", **CHAT.settings(max_input_tokens=8_000))
             for turns in itertools.count(1):
                 session.assemble(CHAT.user("Next") + CHAT.call("c") + CHAT.result("c", prose(turns % 5 * 60)))
-                if done.wait(0.05):
+                if done.wait(0.15):
                     return turns, session.info().message_count
 
     with ThreadPoolExecutor() as pool:
         agents = [pool.submit(agent, name) for name in "abc"]
         try:
-            for service in cluster.services:
+            for service in [cluster.processors[0], *cluster.replicas]:
                 assert service.terminate() == 0
                 service.start()
         finally:

@@ -32,7 +32,7 @@ def processor(settings: ProcessorSettings) -> None:
 def set_up_bucket(settings: StorageSettings) -> None:
     """Create the S3 bucket if it is missing, and set its retention. Other lifecycle rules are kept."""
     from context_common.errors import Refusal
-    from context_server.wiring import s3_store
+    from context_server.wiring.shared import s3_store
 
     try:
         s3_store(settings).set_up_bucket(settings.retention_days)
