@@ -16,13 +16,13 @@ from context_common.errors import Reason, Refusal
 from context_common.owner import Owner
 from context_common.policy import PolicySource
 from context_common.result_metrics import observe_result
-from context_common.safe_copy import place_for_copy, safe_copy
-from context_common.spool import CHUNK_BYTES, Content, Spool, opened, size_of, text_of
+from context_common.safe_copy import place_for_copy
+from context_common.spool import CHUNK_BYTES, Content, Spool, text_of
 from context_common.telemetry import DEPENDENCY_ERRORS, timed, tool_label
 from context_common.tokens import count_tokens, encoding_named
 from tool_processor.job import Job, Reduction
-from tool_processor.reduce import reduce
 from tool_processor.summarizer import Summarizer
+from tool_processor.work import pruned, redact_and_reduce
 from tool_processor.workers import Workers
 
 T = TypeVar("T")
@@ -136,7 +136,7 @@ class Processing:
         return result
 
     async def _reduce(self, task: _Task, original: Content, place: Path | None) -> tuple[Reduction, Path | None]:
-        work = partial(_redact_and_reduce, original, place, task.job)
+        work = partial(redact_and_reduce, original, place, task.job)
         return work() if task.size <= _INLINE_BYTES else await self._workers.run(work)
 
     async def _summary_source(self, task: _Task, reduction: Reduction, content: Content) -> str:
@@ -147,7 +147,7 @@ class Processing:
             return ""
         if rule.keep or rule.drop:
             # What the rule prunes must not come back by way of the summary.
-            work = partial(_pruned, content, task.job)
+            work = partial(pruned, content, task.job)
             return await self._workers.run(work)
         return await asyncio.to_thread(text_of, content)
 
@@ -186,21 +186,6 @@ async def _all(first: Awaitable[T], second: Awaitable[U]) -> tuple[T, U]:
     if isinstance(other, BaseException):
         raise other
     return one, other
-
-
-def _redact_and_reduce(original: Content, place: Path | None, job: Job) -> tuple[Reduction, Path | None]:
-    safe = safe_copy(original, job.ruling.rule.redact, place, job.in_memory_bytes)
-    return _reduced(safe or original, job), safe
-
-
-def _reduced(content: Content, job: Job) -> Reduction:
-    with opened(content) as source:
-        return reduce(source, size_of(content), job)
-
-
-def _pruned(content: Content, job: Job) -> str:
-    """With a token for every byte, nothing is cut but what the rule says."""
-    return _reduced(content, replace(job, budget=size_of(content) + job.budget)).text
 
 
 def _response(job: Job, reduction: Reduction, redacted: bool) -> ProcessToolResultResponse:

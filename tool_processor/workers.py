@@ -70,7 +70,7 @@ def _kill_workers() -> None:
 def _become_worker(engine: Engine) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     use_engine(engine)
-    import tool_processor.processing  # noqa: F401 (loaded now, not during the first call)
+    import tool_processor.work  # noqa: F401 (loaded now, not during the first call)
 
     os.nice(5)  # where cores are few, turns go ahead of heavy results
 

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Sequence
 from typing import Literal
 
-import tiktoken
 import toktok
 
 Encoding = Literal["o200k_base", "cl100k_base"]
@@ -39,6 +38,8 @@ def count_each(texts: Sequence[str], encoding: Encoding = DEFAULT_ENCODING) -> l
 
 def count_tokens(text: str, encoding: Encoding = DEFAULT_ENCODING) -> int:
     if _engine == "tiktoken":
+        import tiktoken
+
         encode, step = tiktoken.get_encoding(encoding).encode_ordinary, _TIKTOKEN_PIECE_CHARS
         return sum(len(encode(text[at : at + step])) for at in range(0, len(text), step))
     if len(text) < _CHARS_WORTH_A_BATCH:

@@ -1,13 +1,6 @@
 """The `agent-context` command."""
 
-import gc
-import os
 import sys
-
-# Read when gRPC is first imported. Its own log lines are not JSON, and say nothing that ours do not.
-os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-# By default a collection comes every 700 objects, and finds imports, calls in progress and parsed results all alive.
-gc.set_threshold(20_000)
 
 import typer
 

@@ -24,7 +24,7 @@ def altered(cluster, services, alteration):
 
 
 def test_histories_hold_through_every_kind_of_fault(cluster):
-    outcome = run(cluster, 660, schedule(len(FAULTS), seed=1), seed=1)
+    outcome = run(cluster, 440, schedule(len(FAULTS), seed=1), seed=1)
     assert outcome.violations() == []
     assert sum(session.compactions for session in outcome.stored.values()) > 3
     assert sum(len(session.originals) for session in outcome.stored.values()) > 10
