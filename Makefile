@@ -25,7 +25,7 @@ test: set-up ## Run the tests; ARGS="tests/stores" picks some
 lint: .venv/.dev ## Check style, types and the import rules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/mypy --num-workers 2
 	$(BIN)/lint-imports
 
 format: .venv/.dev ## Fix what ruff can

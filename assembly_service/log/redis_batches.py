@@ -8,7 +8,7 @@ from typing import Any
 from assembly_service.log.redis_connection import RedisConnection
 
 Command = tuple[Any, ...]
-_ENOUGH, _PASSES = 16, 6
+_ENOUGH, _PASSES = 32, 8
 
 
 class Batches:
