@@ -20,7 +20,7 @@ run: .venv/.run ## Start both services on the embedded stores; ARGS="--port 5010
 	@exec $(BIN)/agent-context serve $(ARGS)
 
 test: set-up ## Run the tests; ARGS="tests/stores" picks some
-	exec $(BIN)/pytest -n 2 --dist loadfile -ra $(ARGS)
+	exec $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -ra $(ARGS)
 
 lint: .venv/.dev ## Check style, types and the import rules
 	$(BIN)/ruff check .
